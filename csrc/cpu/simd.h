@@ -1,0 +1,48 @@
+// Threads and SIMD packs. The instruction set is picked at run time, so a build is portable.
+#pragma once
+
+#include <ATen/Parallel.h>
+
+#include <algorithm>
+
+#include "../lanes.h"
+
+namespace equiplug::cpu {
+
+template <class Real>
+struct Pack {
+  typedef Real type __attribute__((vector_size(32)));
+  static constexpr int64_t lanes = 32 / sizeof(Real);
+};
+
+#ifdef __x86_64__
+// `flatten` inlines the whole task, which compiles it for this function's instruction set.
+template <class Task>
+__attribute__((target("avx2,fma"), flatten)) void run_with_avx2(
+    const Task& task, int64_t begin, int64_t end) {
+  task(begin, end);
+}
+#endif
+
+// Calls task(begin, end) on ranges that cover [0, count); an item takes about `cost` cycles.
+template <class Task>
+void parallel(int64_t count, int64_t cost, const Task& task) {
+  constexpr int64_t cycles_worth_a_thread = 16384;
+  const int64_t grain = cycles_worth_a_thread / std::max<int64_t>(cost, 1);
+  at::parallel_for(0, count, std::max<int64_t>(grain, 1), [&](int64_t begin, int64_t end) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+      return run_with_avx2(task, begin, end);
+    }
+#endif
+    task(begin, end);
+  });
+}
+
+// Where the pack that should start at `index` does. The last one of a run steps back and
+// overlaps its neighbour, so no pack reads or writes past the run's end.
+inline int64_t pack_start(int64_t index, int64_t length, int64_t lanes) {
+  return std::min(index, length - lanes);
+}
+
+}  // namespace equiplug::cpu

@@ -1,0 +1,54 @@
+#include <c10/cuda/CUDAException.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <algorithm>
+
+#include "../register.h"
+
+namespace equiplug::cuda {
+namespace {
+
+constexpr int kThreads = 256;
+constexpr int64_t kMaxBlocks = 1 << 20;
+
+// One thread a site. Neighbouring threads take neighbouring addresses.
+template <class Real, class Kernel>
+__global__ void __launch_bounds__(kThreads)
+    visit(const Kernel kernel, const Site size, const int64_t count, const bool channels_last) {
+  const int64_t step = int64_t(gridDim.x) * kThreads;
+  for (int64_t index = int64_t(blockIdx.x) * kThreads + threadIdx.x; index < count; index += step) {
+    const int64_t pixels = size.h * size.w;
+    const int64_t n = index / (size.c * pixels), rest = index % (size.c * pixels);
+    const int64_t c = channels_last ? rest % size.c : rest / pixels;
+    const int64_t pixel = channels_last ? rest / size.c : rest % pixels;
+    kernel.template run<Real>(Site{n, c, pixel / size.w, pixel % size.w});
+  }
+}
+
+struct Backend {
+  template <template <class> class Kernel, class T>
+  static void transform(const Kernel<T>& kernel, const Tensor& out) {
+    const Site size{out.size(0), out.size(1), out.size(3), out.size(4)};
+    const int64_t count = size.n * size.c * size.h * size.w;
+    if (count == 0) return;
+    const c10::cuda::CUDAGuard guard(out.device());
+    const unsigned blocks = std::min((count + kThreads - 1) / kThreads, kMaxBlocks);
+    visit<real_t<T>><<<blocks, kThreads, 0, c10::cuda::getCurrentCUDAStream()>>>(
+        kernel, size, count, out.stride(1) < out.stride(4));
+    C10_CUDA_KERNEL_LAUNCH_CHECK();
+  }
+
+  template <class Kernel>
+  static void for_each_site(const Kernel& kernel, std::initializer_list<Tensor> tensors) {
+    transform(kernel, *tensors.begin());
+  }
+};
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(equiplug, CUDA, m) {
+  register_kernels<Backend>(m);
+}
+
+}  // namespace equiplug::cuda

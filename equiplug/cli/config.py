@@ -1,0 +1,97 @@
+"""What ``train`` and ``test`` share: MMDetection's flags, and the config that they amend.
+
+The mm* packages are imported on use, so that ``--help`` and ``data`` are quick and need none.
+"""
+
+import argparse
+import os
+import pickle
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .errors import UsageError
+
+if TYPE_CHECKING:
+    from mmengine import Config
+    from mmengine.runner import Runner
+
+
+class _CfgOptions(argparse.Action):
+    """mmengine's ``DictAction``, imported only if the flag is given."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option: Any = None) -> None:
+        from mmengine import DictAction
+
+        for value in values:
+            if "=" not in value:
+                parser.error(f"--cfg-options takes KEY=VALUE, not {value!r}")
+        DictAction([], self.dest)(parser, namespace, values)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("config", type=Path, help="config file")
+    parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
+    parser.add_argument(
+        "--cfg-options",
+        nargs="+",
+        action=_CfgOptions,
+        metavar="KEY=VALUE",
+        help="settings that override the config's, such as train_dataloader.batch_size=8",
+    )
+    parser.add_argument("--amp", action="store_true", help="use mixed precision (needs a GPU)")
+    parser.add_argument(
+        "--launcher",
+        choices=["none", "pytorch", "slurm", "mpi"],
+        default="none",
+        help="what started the processes of a distributed run (needs GPUs)",
+    )
+    # torch.distributed.launch passes this.
+    parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
+
+
+def load(args: argparse.Namespace) -> "Config":
+    require_file(args.config, "config")
+    from mmengine import Config
+    from mmengine.device import get_device
+
+    for flag, used in {"--amp": args.amp, "--launcher": args.launcher != "none"}.items():
+        if used and get_device() == "cpu":
+            raise UsageError(f"{flag} needs a GPU, and torch finds none; run without it")
+    os.environ.setdefault("LOCAL_RANK", args.local_rank)
+    cfg = Config.fromfile(args.config)
+    cfg.merge_from_dict(args.cfg_options or {})
+    cfg.launcher = args.launcher
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
+    return cfg
+
+
+def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
+    """The config's runner, once the labels that these dataloaders read are known to exist."""
+    from mmengine.registry import RUNNERS
+    from mmengine.runner import Runner
+
+    for name in dataloaders:
+        dataset = (cfg.get(name) or {}).get("dataset", {})
+        labels = os.path.join(dataset.get("data_root") or "", dataset.get("ann_file") or "")
+        local = "://" not in labels and not dataset.get("backend_args")
+        if dataset.get("ann_file") and local and not os.path.exists(labels):
+            raise UsageError(
+                f"{name} reads {labels}, which does not exist. Make the data with `equiplug data`, "
+                f"or set {name}.dataset.data_root"
+            )
+    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+
+
+def require_file(path: str | Path, what: str) -> None:
+    """Passes URLs and the like, which mmengine resolves."""
+    if "://" not in str(path) and not Path(path).is_file():
+        raise UsageError(f"the {what} {path} is not a file")
+
+
+def load_weights(runner: "Runner", checkpoint: str) -> None:
+    """Loads all of the model's weights. mmengine would only warn, and test random ones."""
+    try:
+        runner.load_checkpoint(checkpoint, strict=True)
+    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise UsageError(f"cannot load {checkpoint} into this config's model: {error}") from error

@@ -1,0 +1,38 @@
+"""Score a trained detector."""
+
+import argparse
+from pathlib import Path
+
+from . import config
+from .errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    config.add_arguments(parser)
+    parser.add_argument("checkpoint", help="checkpoint file")
+    parser.add_argument("--show-dir", type=Path, help="draw labels and detections into this folder")
+    parser.add_argument("--out", help="save the detections in this .pkl file")
+
+
+def run(args: argparse.Namespace) -> None:
+    config.require_file(args.checkpoint, "checkpoint")
+    if args.out and not args.out.endswith((".pkl", ".pickle")):
+        raise UsageError(f"--out must end in .pkl or .pickle, unlike {args.out}")
+    cfg = config.load(args)
+    cfg.resume, cfg.load_from = False, args.checkpoint
+    if args.amp:
+        cfg.test_cfg.fp16 = True
+    if args.show_dir:
+        # The hook would put a relative path under the work dir.
+        hook = dict(type="mmdet.DetVisualizationHook") | cfg.default_hooks.get("visualization", {})
+        cfg.default_hooks.visualization = hook | dict(
+            draw=True, test_out_dir=str(args.show_dir.resolve())
+        )
+    runner = config.build_runner(cfg, ["test_dataloader"])
+    if args.out:
+        from mmdet.evaluation import DumpDetResults
+
+        runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
+    config.load_weights(runner, args.checkpoint)
+    for name, value in runner.test().items():
+        print(f"{name}: {value}")

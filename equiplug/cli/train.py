@@ -1,0 +1,37 @@
+"""Train a detector."""
+
+import argparse
+
+from . import config
+from .errors import UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    config.add_arguments(parser)
+    parser.add_argument(
+        "--resume",
+        nargs="?",
+        const="auto",
+        metavar="CHECKPOINT",
+        help="continue from this checkpoint, or from the last one in the work dir",
+    )
+    parser.add_argument(
+        "--auto-scale-lr", action="store_true", help="scale the learning rate to the batch size"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    cfg = config.load(args)
+    if args.amp:
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if args.auto_scale_lr:
+        if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
+            raise UsageError(
+                f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {args.config}"
+            )
+        cfg.auto_scale_lr.enable = True
+    if args.resume:
+        cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
+        if cfg.load_from:
+            config.require_file(cfg.load_from, "checkpoint")
+    config.build_runner(cfg, ["train_dataloader", "val_dataloader"]).train()

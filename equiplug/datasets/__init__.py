@@ -1,0 +1,1 @@
+"""Readers, generators and writers behind ``equiplug data``."""

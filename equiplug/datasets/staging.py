@@ -1,0 +1,31 @@
+"""Writes a data set so that it appears whole or not at all."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+#: Tells where a set came from, and marks it as one that ``overwrite`` may replace.
+SOURCE_FILE = "SOURCE.txt"
+_SIGNATURE = "Written by `equiplug data`."
+
+
+@contextlib.contextmanager
+def staged_folder(out: Path, credit: str, overwrite: bool = False) -> Iterator[Path]:
+    """Yields a scratch folder, which becomes ``out`` if the block succeeds."""
+    out = out.resolve()
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        source = out / SOURCE_FILE
+        if not source.is_file() or not source.read_bytes().startswith(_SIGNATURE.encode()):
+            raise FileExistsError(f"{out} exists and is not a set of ours; choose another --out")
+        if not overwrite:
+            raise FileExistsError(f"{out} already holds a data set; --overwrite replaces it")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{out.name}.partial-", dir=out.parent) as scratch:
+        folder = Path(scratch, "new")
+        folder.mkdir()
+        yield folder
+        (folder / SOURCE_FILE).write_text(f"{_SIGNATURE}\n{credit}\n", encoding="utf-8")
+        if out.exists():
+            out.rename(Path(scratch, "old"))
+        folder.rename(out)

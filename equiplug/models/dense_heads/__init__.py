@@ -1,0 +1,3 @@
+from .color_rpn_head import ColorRPNHead
+
+__all__ = ["ColorRPNHead"]

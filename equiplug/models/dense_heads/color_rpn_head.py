@@ -1,0 +1,44 @@
+"""The colour-invariant region proposal head of Lieuw A Soe's thesis."""
+
+from typing import Any
+
+from mmdet.models import RPNHead
+from mmengine.registry import MODELS
+from torch import nn
+
+from ...nn import CEConv2d, GroupCosetMaxPool
+from ..features import Consumer, Features, Kind, require_equal
+
+
+@MODELS.register_module()
+class ColorRPNHead(RPNHead, Consumer):
+    """MMDetection's ``RPNHead`` with each 3x3 convolution a CEConv, and coset pooling after them.
+
+    It takes (N, C, G, H, W) maps. Its proposals are invariant to a roll of G.
+    """
+
+    def __init__(self, in_channels: int, rotations: int = 3, **kwargs: Any) -> None:
+        self.rotations = rotations
+        # The stock defaults lack the prefix that finds them under another scope.
+        kwargs.setdefault("loss_cls", dict(type="mmdet.CrossEntropyLoss", use_sigmoid=True))
+        kwargs.setdefault("loss_bbox", dict(type="mmdet.SmoothL1Loss", beta=1 / 9))
+        kwargs.setdefault("bbox_coder", dict(type="mmdet.DeltaXYWHBBoxCoder"))
+        super().__init__(in_channels, **kwargs)
+
+    def _init_layers(self) -> None:
+        super()._init_layers()
+        n, width = self.rotations, self.feat_channels
+        layers: list[nn.Module] = []
+        for inputs in [self.in_channels] + [width] * (self.num_convs - 1):
+            layers += [CEConv2d(n, n, inputs, width, 3, separable=False, padding=1), nn.ReLU()]
+        # The stock head applies the last ReLU, which commutes with the maximum.
+        self.rpn_conv = nn.Sequential(*layers[:-1], GroupCosetMaxPool())
+
+    def accept(self, features: Features) -> Features:
+        features.require(self, Kind.GROUP)
+        require_equal(self, "rotations", self.rotations, features.components)
+        for channels in features.channels:
+            require_equal(self, "in_channels", self.in_channels, channels)
+        strides = tuple(stride for stride, _ in self.prior_generator.strides)
+        require_equal(self, "anchor_generator.strides", strides, features.strides)
+        return Features()

@@ -1,0 +1,57 @@
+"""What the parts of a detector hand to one another."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum
+
+from torch import nn
+
+
+class Kind(Enum):
+    SCALARS = "scalars (N, C, H, W)"
+    GROUP = "a group axis (N, C, G, H, W)"
+    VECTORS = "vectors (N, C, 2, H, W)"
+
+
+@dataclass(frozen=True)
+class Features:
+    """A tuple of feature maps, finest first. What a stock part puts out is ``Features()``."""
+
+    kind: Kind = Kind.SCALARS
+    #: The size of the third axis.
+    components: int = 1
+    channels: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+
+    def require(self, part: object, kind: Kind) -> None:
+        if self.kind is not kind:
+            raise ValueError(
+                f"{type(part).__name__} takes {kind.value}, but the part before it puts out "
+                f"{self.kind.value}"
+            )
+
+
+def require_equal(part: object, argument: str, given: object, incoming: object) -> None:
+    if given != incoming:
+        raise ValueError(
+            f"{type(part).__name__} has {argument}={given}, but the part before it puts out "
+            f"{incoming}"
+        )
+
+
+class Backbone(ABC):
+    """A part that takes images."""
+
+    produces: Features
+
+    @abstractmethod
+    def check_preprocessor(self, preprocessor: nn.Module) -> None:
+        """Raises ``ValueError`` if the preprocessor would break this backbone's symmetry."""
+
+
+class Consumer(ABC):
+    """A neck or head."""
+
+    @abstractmethod
+    def accept(self, features: Features) -> Features:
+        """What this part puts out given ``features``. Raises ``ValueError`` if they do not fit."""

@@ -1,0 +1,3 @@
+from .adapted_extractor import AdaptedRoIExtractor
+
+__all__ = ["AdaptedRoIExtractor"]

@@ -1,0 +1,135 @@
+"""Colour-equivariant convolution."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.checks import check_covers, check_int, check_tensor, match_weight
+from ..ops.constants import constant
+from ..ops.group_conv import Geometry, dense_conv, group_conv
+from .actions import hue_matrix
+
+Size = int | tuple[int, int]
+
+
+def _hue_matrices(rotations: int) -> Tensor:
+    return torch.stack([hue_matrix(step, rotations) for step in range(rotations)])
+
+
+def _pair(value: Size, name: str, minimum: int = 1) -> tuple[int, int]:
+    pair: Any = tuple(value) if isinstance(value, tuple | list) else (value, value)
+    if len(pair) != 2:
+        raise ValueError(f"{name} must be an integer or a pair of them, not {value!r}")
+    for side in pair:
+        check_int(side, name, minimum)
+    return pair
+
+
+class CEConv2d(nn.Module):
+    """CEConv (Lengyel et al., "Color Equivariant Convolutional Networks").
+
+    RGB (N, 3, H, W) if ``in_rotations`` is 1, else (N, C, G, H, W), to (N, C', G, H', W').
+    Turning the hue by ``1 / out_rotations`` of the circle rolls G by one.
+
+    Parameters have the published names and shapes, so published state dicts load.
+
+    Args:
+        in_rotations: 1 for the lifting layer, else equal to ``out_rotations``.
+        out_rotations: The size of G.
+        separable: Whether a hidden layer's filter is a spatial filter times one factor for
+            each group offset. A lifting layer has one offset, so nothing to separate.
+
+    The other arguments are those of ``torch.nn.Conv2d``. There is one bias for each channel.
+    """
+
+    transformation_matrix: Tensor
+
+    def __init__(
+        self,
+        in_rotations: int,
+        out_rotations: int,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        separable: bool = True,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        check_int(in_rotations, "in_rotations")
+        check_int(out_rotations, "out_rotations")
+        check_int(in_channels, "in_channels")
+        check_int(out_channels, "out_channels")
+        if in_rotations not in (1, out_rotations):
+            raise ValueError(
+                f"in_rotations must be 1 (lifting) or out_rotations ({out_rotations}), "
+                f"not {in_rotations}"
+            )
+        if in_rotations == 1 and in_channels != 3:
+            raise ValueError(f"a lifting layer takes RGB: in_channels must be 3, not {in_channels}")
+        self.in_rotations, self.out_rotations = in_rotations, out_rotations
+        self.in_channels, self.out_channels = in_channels, out_channels
+        self.kernel_size = _pair(kernel_size, "kernel_size")
+        self.stride = _pair(stride, "stride")
+        self.padding = _pair(padding, "padding", minimum=0)
+        self.dilation = _pair(dilation, "dilation")
+        self.lifting = in_rotations == 1
+        self.separable = separable and not self.lifting
+
+        channels = out_channels, in_channels
+        offsets = 1 if self.separable else in_rotations
+        self.weight = nn.Parameter(torch.empty(*channels, offsets, *self.kernel_size))
+        if self.separable:
+            self.pointwise_weight = nn.Parameter(torch.empty(*channels, in_rotations, 1, 1))
+        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+        if self.lifting:  # only for state dicts: the layer computes with the float64 matrix
+            matrix = hue_matrix(1, out_rotations).to(self.weight.dtype)
+            self.register_buffer("transformation_matrix", matrix)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Gives the full filter the variance of ``torch.nn.Conv2d``'s."""
+        bound = 1 / math.sqrt(self.in_channels * self.in_rotations * math.prod(self.kernel_size))
+        nn.init.uniform_(self.weight, -bound, bound)
+        if self.separable:
+            nn.init.normal_(self.pointwise_weight)
+        if self.bias is not None:
+            nn.init.uniform_(self.bias, -bound, bound)
+
+    def forward(self, x: Tensor) -> Tensor:
+        group = () if self.lifting else (self.in_rotations,)
+        check_tensor(x, "x", "N", self.in_channels, *group, "H", "W")
+        reach = [d * (k - 1) + 1 for d, k in zip(self.dilation, self.kernel_size, strict=True)]
+        check_covers(x, reach, self.padding)
+        x = match_weight(x, self.weight)
+        geometry = Geometry(self.stride, self.padding, self.dilation)
+        if self.lifting:
+            turns = constant(_hue_matrices, self.out_rotations, like=x).to(self.weight.dtype)
+            # Not a matrix product, which TF32 or autocast would round before the convolution.
+            bank = (turns[:, None, :, :, None, None] * self.weight.transpose(1, 2)).sum(dim=3)
+            return dense_conv(x, bank, self.bias, geometry)
+        weight = self.weight * self.pointwise_weight if self.separable else self.weight
+        return group_conv(x, weight, self.bias, geometry, exact=not self.training)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_rotations}, {self.out_rotations}, {self.in_channels}, {self.out_channels}, "
+            f"kernel_size={self.kernel_size}, separable={self.separable}, stride={self.stride}, "
+            f"padding={self.padding}, dilation={self.dilation}, bias={self.bias is not None}"
+        )
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
+        matrix = state_dict.get(f"{prefix}transformation_matrix")
+        if self.lifting and matrix is not None and matrix.shape == (3, 3):
+            expected = hue_matrix(1, self.out_rotations)
+            # Loose enough for a checkpoint stored in half precision.
+            if not torch.allclose(matrix.cpu().double(), expected, atol=4e-3):
+                raise ValueError(
+                    f"{prefix}transformation_matrix is not a hue turn by 1/{self.out_rotations}: "
+                    "the weights have another number of rotations, or a learned matrix"
+                )
+        super()._load_from_state_dict(state_dict, prefix, *args)

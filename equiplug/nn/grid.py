@@ -1,0 +1,32 @@
+"""Keeps strided windows centred on the image.
+
+A stride that does not divide the image leaves out the last rows and columns but not the
+first, and then no quarter turn commutes with the layer.
+"""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..ops.layout import as_image, from_image
+
+
+def centred_window(x: Tensor, size: int, stride: int, padding: int = 0) -> tuple[int, int]:
+    """``size``, grown along each axis by what the stride would leave out of ``x``."""
+    height, width = (size + (side + 2 * padding - size) % stride for side in x.shape[-2:])
+    return height, width
+
+
+def average(x: Tensor, window: tuple[int, int], stride: int) -> Tensor:
+    """Average pooling of each component of (N, C, G, H, W)."""
+    return from_image(F.avg_pool2d(as_image(x), window, stride), x.shape[2])
+
+
+def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Tensor, int]:
+    """Shifts ``x`` by half of what a convolution's windows would leave out, if anything.
+
+    Returns the image, and the padding that it still needs.
+    """
+    height, width = centred_window(x, size, stride, padding)
+    if height == width == size:
+        return x, padding
+    return average(F.pad(x, [padding] * 4), (height - size + 1, width - size + 1), stride=1), 0
