@@ -6,12 +6,11 @@ TORCH_LIBRARY(equiplug, m) {
   m.def("analyse(Tensor x, Tensor basis, int stride, Tensor(a!) features) -> ()");
   m.def("synthesise(Tensor features, Tensor basis, int stride, Tensor(a!) sum) -> ()");
   m.def("coset_pool(Tensor x, bool maximum, Tensor(a!) out) -> ()");
+  m.def("coset_pool_backward(Tensor grad, Tensor? x, Tensor(a!) grad_x) -> ()");
   m.def(
-      "coset_pool_backward(Tensor grad, Tensor? x, Tensor(a!) grad_x) -> ()");
-  m.def(
-      "orientation_pool(Tensor x, Tensor probes, Tensor directions, float tie_margin, "
-      "float tie_slope, Tensor(a!) out, Tensor(b!)? state) -> ()");
+      "orientation_pool(Tensor x, Tensor probes, Tensor directions, float rival_weight, "
+      "Tensor(a!) out, Tensor(b!)? state) -> ()");
   m.def(
       "orientation_pool_backward(Tensor grad, Tensor out, Tensor state, Tensor probes, "
-      "float tie_margin, float tie_slope, Tensor(a!) grad_x) -> ()");
+      "Tensor(a!) grad_x) -> ()");
 }

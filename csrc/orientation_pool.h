@@ -10,7 +10,7 @@ constexpr int kMaxProbes = 64;
 
 // What backward needs at each site. The angle depends on two inputs, A and B: the responses
 // before and after the winner (parabola), or the winner's conv0 and conv2 (Clifford step).
-enum State { kWinner, kRival, kAngleByA, kAngleByB, kStateSize };
+enum State { kWinner, kAngleByA, kAngleByB, kRival, kLengthByRival, kLengthByAngle, kStateSize };
 
 // A (1 or 2, bins, size) table that turns a site's coefficients into conv0, and conv2.
 template <class Real>
@@ -19,15 +19,12 @@ struct Probes {
   int bins;
   int64_t size;
   bool clifford;
-  Real tie_margin, tie_slope;
 
-  Probes(const Tensor& t, double margin, double slope)
+  Probes(const Tensor& t)
       : table(t.data_ptr<Real>()),
         bins(t.size(1)),
         size(t.size(2)),
-        clifford(t.size(0) == 2),
-        tie_margin(margin),
-        tie_slope(slope) {}
+        clifford(t.size(0) == 2) {}
 
   EQUIPLUG_INLINE const Real* conv0() const { return table; }
   EQUIPLUG_INLINE const Real* conv2() const { return table + bins * size; }
@@ -65,78 +62,112 @@ struct OrientationPool {
   Field<Real> state;  // absent in inference
   Probes<Real> probes;
   const Real* directions;  // (bins, 2)
+  Real rival_weight;
+
+  template <class V>
+  struct Winner {
+    V response, index, a, b, x, y;
+  };
+  template <class V>
+  struct Direction {
+    V x, y, angle_by_a, angle_by_b;
+  };
+  template <class V>
+  struct Rival {
+    V strength, index, response, x, y;
+  };
 
   template <class V>
   EQUIPLUG_INLINE void run(Site at) const {
-    const int bins = probes.bins;
-    const V one = splat<V>(Real(1));
-    const Real tiny = probes.tiny();
-
-    // conv0[-1] and conv0[bins] wrap around.
     V ring[kMaxProbes + 2], conv2[kMaxProbes];
-    V* conv0 = ring + 1;
+    V* conv0 = ring + 1;  // conv0[-1] and conv0[bins] wrap around
     probes.respond(probes.conv0(), x[at], conv0);
     if (probes.clifford) probes.respond(probes.conv2(), x[at], conv2);
-    conv0[-1] = conv0[bins - 1];
-    conv0[bins] = conv0[0];
-    const V* inputs_a = probes.clifford ? conv0 : conv0 - 1;
-    const V* inputs_b = probes.clifford ? conv2 : conv0 + 1;
+    conv0[-1] = conv0[probes.bins - 1];
+    conv0[probes.bins] = conv0[0];
 
-    V best = conv0[0], winner = {}, a = inputs_a[0], b = inputs_b[0];
-    V probe_x = splat<V>(directions[0]), probe_y = splat<V>(directions[1]);
-    V index = one;
-    for (int i = 1; i < bins; ++i, index += one) {
-      const auto wins = conv0[i] > best;
-      best = wins ? conv0[i] : best;
-      winner = wins ? index : winner;
-      a = wins ? inputs_a[i] : a;
-      b = wins ? inputs_b[i] : b;
-      probe_x = wins ? splat<V>(directions[2 * i]) : probe_x;
-      probe_y = wins ? splat<V>(directions[2 * i + 1]) : probe_y;
-    }
-
-    // The rival is the best probe at least a quarter turn from the winner.
-    V rival_response = splat<V>(Real(-INFINITY)), rival = {};
-    const Real near = bins / 4, far = bins - bins / 4;
-    V offset = -winner;
-    for (int i = 0; i < bins; ++i, offset += one) {
-      const V square = offset * offset;
-      const auto wins = (square >= near * near) & (square <= far * far) & (conv0[i] > rival_response);
-      rival_response = wins ? conv0[i] : rival_response;
-      rival = wins ? offset : rival;
-    }
-    const V lead = probes.tie_slope * ((1 - probes.tie_margin) * best - rival_response);
-    const auto contested = lead < best;
-    V length = contested ? lead : best;
-    const auto silent = length <= tiny;
-    length = silent ? V{} : length;
-
-    V cosine, sine, by_a, by_b;
-    if (probes.clifford) {
-      const V inverse = one / (silent ? one : square_root(a * a + b * b));
-      cosine = a * inverse;
-      sine = b * inverse;
-      by_a = -sine * inverse;
-      by_b = cosine * inverse;
-    } else {
-      const Real half_step = Real(M_PI) / bins;
-      const V curvature = (best - a) + (best - b);
-      const V inverse = curvature > tiny ? one / curvature : V{};
-      const V angle = half_step * (b - a) * inverse;
-      small_sincos<Real>(angle, sine, cosine);
-      by_a = (angle - half_step) * inverse;
-      by_b = (angle + half_step) * inverse;
-    }
-    const auto vector = out[at];
-    vector.set(0, length * (probe_x * cosine - probe_y * sine));
-    vector.set(1, length * (probe_x * sine + probe_y * cosine));
+    const auto winner =
+        probes.clifford ? find_winner(conv0, conv0, conv2) : find_winner(conv0, conv0 - 1, conv0 + 1);
+    const auto direction = refine(winner);
+    const auto rival = find_rival(conv0, direction);
+    const V lead = winner.response - rival_weight * rival.strength;
+    const auto silent = lead <= probes.tiny();
+    const V length = silent ? V{} : lead;
+    out[at].set(0, length * direction.x);
+    out[at].set(1, length * direction.y);
 
     if (!state.data) return;
     const auto saved = state[at];
-    saved.set(kWinner, winner);
-    saved.set(kRival, contested ? winner + rival : -one);
-    saved.set(kAngleByA, silent ? V{} : by_a);
-    saved.set(kAngleByB, silent ? V{} : by_b);
+    const V cosine = direction.x * rival.x + direction.y * rival.y;
+    const V sine = direction.x * rival.y - direction.y * rival.x;
+    saved.set(kWinner, winner.index);
+    saved.set(kAngleByA, silent ? V{} : direction.angle_by_a);
+    saved.set(kAngleByB, silent ? V{} : direction.angle_by_b);
+    saved.set(kRival, rival.index);
+    saved.set(kLengthByRival, -rival_weight * discount(cosine));
+    saved.set(kLengthByAngle, cosine > V{} ? rival_weight * rival.response * sine : V{});
+  }
+
+  template <class V>
+  EQUIPLUG_INLINE Winner<V> find_winner(const V* conv0, const V* a, const V* b) const {
+    Winner<V> best{conv0[0], {}, a[0], b[0], splat<V>(directions[0]), splat<V>(directions[1])};
+    V index = splat<V>(Real(1));
+    for (int i = 1; i < probes.bins; ++i, index += Real(1)) {
+      const auto wins = conv0[i] > best.response;
+      best.response = wins ? conv0[i] : best.response;
+      best.index = wins ? index : best.index;
+      best.a = wins ? a[i] : best.a;
+      best.b = wins ? b[i] : best.b;
+      best.x = wins ? splat<V>(directions[2 * i]) : best.x;
+      best.y = wins ? splat<V>(directions[2 * i + 1]) : best.y;
+    }
+    return best;
+  }
+
+  template <class V>
+  EQUIPLUG_INLINE Direction<V> refine(const Winner<V>& w) const {
+    V cosine, sine, by_a, by_b;
+    if (probes.clifford) {
+      const V inverse = w.a > probes.tiny() ? Real(1) / square_root(w.a * w.a + w.b * w.b) : V{};
+      cosine = w.a * inverse;
+      sine = w.b * inverse;
+      by_a = -sine * inverse;
+      by_b = cosine * inverse;
+    } else {
+      const Real half_step = Real(M_PI) / probes.bins;
+      const V curvature = (w.response - w.a) + (w.response - w.b);
+      const V inverse = curvature > probes.tiny() ? Real(1) / curvature : V{};
+      const V offset = half_step * (w.b - w.a) * inverse;
+      small_sincos<Real>(offset, sine, cosine);
+      by_a = (offset - half_step) * inverse;
+      by_b = (offset + half_step) * inverse;
+    }
+    return {w.x * cosine - w.y * sine, w.x * sine + w.y * cosine, by_a, by_b};
+  }
+
+  // With no response above zero there is no rival, and the index is -1.
+  template <class V>
+  EQUIPLUG_INLINE Rival<V> find_rival(const V* conv0, const Direction<V>& direction) const {
+    Rival<V> best{{}, splat<V>(Real(-1)), {}, {}, {}};
+    V index = {};
+    for (int i = 0; i < probes.bins; ++i, index += Real(1)) {
+      const V x = splat<V>(directions[2 * i]), y = splat<V>(directions[2 * i + 1]);
+      const V strength = conv0[i] * discount(direction.x * x + direction.y * y);
+      const auto wins = strength > best.strength;
+      best.strength = wins ? strength : best.strength;
+      if (!state.data) continue;
+      best.index = wins ? index : best.index;
+      best.response = wins ? conv0[i] : best.response;
+      best.x = wins ? x : best.x;
+      best.y = wins ? y : best.y;
+    }
+    return best;
+  }
+
+  // How much of a response counts against a direction that makes this cosine with its probe.
+  template <class V>
+  EQUIPLUG_INLINE static V discount(V cosine) {
+    return Real(1) - (cosine > V{} ? cosine : V{});
   }
 };
 
@@ -159,11 +190,11 @@ struct OrientationPoolBackward {
 
     const V length = square_root(x * x + y * y);
     const V d_length = length == V{} ? V{} : (dx * x + dy * y) / length;
-    const V d_angle = dy * x - dx * y;
+    const V d_angle = dy * x - dx * y + d_length * saved.template get<V>(kLengthByAngle);
     const V d_a = d_angle * saved.template get<V>(kAngleByA);
     const V d_b = d_angle * saved.template get<V>(kAngleByB);
-    const V d_rival = -probes.tie_slope * d_length;
-    V d_best = rival < V{} ? d_length : (probes.tie_margin - 1) * d_rival;
+    const V d_rival = d_length * saved.template get<V>(kLengthByRival);
+    V d_best = d_length;
 
     V d_conv0[kMaxProbes], d_conv2[kMaxProbes];
     V before = -one, after = -one;
@@ -204,8 +235,7 @@ void orientation_pool(
     const Tensor& x,
     const Tensor& probes,
     const Tensor& directions,
-    double tie_margin,
-    double tie_slope,
+    double rival_weight,
     const Tensor& out,
     const OptionalTensor& state) {
   check_field(x, "x");
@@ -219,7 +249,7 @@ void orientation_pool(
   EQUIPLUG_DISPATCH(x, "orientation_pool", [&] {
     using Real = real_t<scalar_t>;
     const OrientationPool<scalar_t> kernel{
-        x, out, state, {probes, tie_margin, tie_slope}, directions.data_ptr<Real>()};
+        x, out, state, probes, directions.data_ptr<Real>(), Real(rival_weight)};
     Backend::for_each_site(kernel, {out, x, state.value_or(out)});
   });
 }
@@ -230,8 +260,6 @@ void orientation_pool_backward(
     const Tensor& out,
     const Tensor& state,
     const Tensor& probes,
-    double tie_margin,
-    double tie_slope,
     const Tensor& grad_x) {
   check_field(grad_x, "grad_x");
   check_probes(probes, grad_x);
@@ -239,8 +267,7 @@ void orientation_pool_backward(
   check_sites(out, "out", grad_x, 2);
   check_sites(state, "state", grad_x, kStateSize, probes.scalar_type());
   EQUIPLUG_DISPATCH(grad, "orientation_pool_backward", [&] {
-    const OrientationPoolBackward<scalar_t> kernel{
-        grad, out, state, grad_x, {probes, tie_margin, tie_slope}};
+    const OrientationPoolBackward<scalar_t> kernel{grad, out, state, grad_x, probes};
     Backend::for_each_site(kernel, {grad_x, grad, out, state});
   });
 }

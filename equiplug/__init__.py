@@ -16,6 +16,7 @@ _PARTS = {
     "ColorCNN": "models",
     "ColorRPNHead": "models",
     "FeatureAdapter": "models",
+    "ZoomVisualizer": "evaluation",
 }
 
 

@@ -74,4 +74,4 @@ optim_wrapper = dict(
 )
 # Its length follows max_epochs.
 param_scheduler = dict(type="OneCycleLR", eta_max=3e-3, pct_start=0.15, by_epoch=False)
-visualizer = dict(type="DetLocalVisualizer", name="visualizer")
+visualizer = dict(type="equiplug.ZoomVisualizer", zoom=4, bbox_color=(255, 160, 0), line_width=2)

@@ -111,4 +111,4 @@ optim_wrapper = dict(
 )
 # Its length follows max_epochs.
 param_scheduler = dict(type="OneCycleLR", eta_max=3e-3, pct_start=0.15, by_epoch=False)
-visualizer = dict(type="RotLocalVisualizer", name="visualizer")
+visualizer = dict(type="RotLocalVisualizer", line_width=1, alpha=0.5)

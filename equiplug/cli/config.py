@@ -39,6 +39,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=VALUE",
         help="settings that override the config's, such as train_dataloader.batch_size=8",
     )
+
+
+def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--amp", action="store_true", help="use mixed precision (needs a GPU)")
     parser.add_argument(
         "--launcher",
@@ -53,17 +56,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def load(args: argparse.Namespace) -> "Config":
     require_file(args.config, "config")
     from mmengine import Config
+
+    cfg = Config.fromfile(args.config)
+    cfg.merge_from_dict(args.cfg_options or {})
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
+    return cfg
+
+
+def set_launcher(cfg: "Config", args: argparse.Namespace) -> None:
+    """Applies ``--launcher``, and refuses the device flags where mmengine cannot honour them."""
     from mmengine.device import get_device
 
     for flag, used in {"--amp": args.amp, "--launcher": args.launcher != "none"}.items():
         if used and get_device() == "cpu":
             raise UsageError(f"{flag} needs a GPU, and torch finds none; run without it")
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
-    cfg = Config.fromfile(args.config)
-    cfg.merge_from_dict(args.cfg_options or {})
     cfg.launcher = args.launcher
-    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
-    return cfg
 
 
 def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
@@ -91,6 +99,7 @@ def require_file(path: str | Path, what: str) -> None:
 
 def load_weights(runner: "Runner", checkpoint: str) -> None:
     """Loads all of the model's weights. mmengine would only warn, and test random ones."""
+    require_file(checkpoint, "checkpoint")
     try:
         runner.load_checkpoint(checkpoint, strict=True)
     except (RuntimeError, EOFError, pickle.UnpicklingError) as error:

@@ -9,16 +9,17 @@ from .errors import UsageError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     config.add_arguments(parser)
+    config.add_device_arguments(parser)
     parser.add_argument("checkpoint", help="checkpoint file")
     parser.add_argument("--show-dir", type=Path, help="draw labels and detections into this folder")
     parser.add_argument("--out", help="save the detections in this .pkl file")
 
 
 def run(args: argparse.Namespace) -> None:
-    config.require_file(args.checkpoint, "checkpoint")
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise UsageError(f"--out must end in .pkl or .pickle, unlike {args.out}")
     cfg = config.load(args)
+    config.set_launcher(cfg, args)
     cfg.resume, cfg.load_from = False, args.checkpoint
     if args.amp:
         cfg.test_cfg.fp16 = True

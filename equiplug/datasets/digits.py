@@ -23,7 +23,7 @@ _INK = 0.25
 
 
 def place_digit(digit: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, list[int]]:
-    """The ink's cover (0 to 1) of each pixel and its [x, y, w, h] box, at a random scale and place."""
+    """At a random scale and place: the ink's cover (0 to 1) of each pixel, and its xywh box."""
     side = round(len(digit) * rng.uniform(0.5, 2.0))
     scaled = Image.fromarray(digit).resize((side, side), Image.Resampling.BILINEAR)
     top, left = rng.integers(0, SIZE - side + 1, size=2)

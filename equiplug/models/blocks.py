@@ -1,20 +1,30 @@
-"""Convolution, normalisation and activation, as every part of ours stacks them."""
+"""The blocks that the Clifford backbone and pyramid stack."""
 
 from collections import OrderedDict
 
-from torch import nn
+from torch import Tensor, nn
 
-from ..nn import SteerableCliffordConv2d, VectorBatchNorm2d, VectorReLU
+from ..nn import SteerableCliffordConv2d, VectorBatchNorm2d
 
 
 def clifford_block(
     in_channels: int, out_channels: int, kernel_size: int, stride: int = 1, in_frequency: int = 1
 ) -> nn.Sequential:
-    """Divides the size by ``stride``. Kernel size and stride are both even or both odd."""
+    """Divides the size by ``stride``. Kernel size and stride are both even or both odd.
+
+    It has no activation: orientation pooling is one, and a second trained worse.
+    """
     padding = (kernel_size - stride) // 2
     conv = SteerableCliffordConv2d(
         in_channels, out_channels, kernel_size, padding, stride=stride, in_frequency=in_frequency
     )
-    return nn.Sequential(
-        OrderedDict(conv=conv, norm=VectorBatchNorm2d(out_channels), act=VectorReLU(out_channels))
-    )
+    return nn.Sequential(OrderedDict(conv=conv, norm=VectorBatchNorm2d(out_channels)))
+
+
+class Residual(nn.Module):
+    def __init__(self, branch: nn.Module) -> None:
+        super().__init__()
+        self.branch = branch
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.branch(x)

@@ -26,7 +26,7 @@ def vector_lengths(x: Tensor) -> Tensor:
 
 
 class VectorBatchNorm2d(nn.Module):
-    """Rescales each channel to a learned root-mean-square length. A shift would have a direction."""
+    """Rescales each channel to a learned root-mean-square length. A shift has a direction."""
 
     running_var: Tensor
 
@@ -53,9 +53,9 @@ class VectorBatchNorm2d(nn.Module):
 class VectorReLU(nn.Module):
     """Shortens each vector by its channel's learned threshold, down to zero."""
 
-    def __init__(self, num_features: int, threshold: float = 0.25) -> None:
+    def __init__(self, num_features: int, threshold: float = 0.1) -> None:
         super().__init__()
-        self.threshold = nn.Parameter(torch.full((num_features,), threshold))
+        self.threshold = nn.Parameter(torch.full((num_features,), float(threshold)))
 
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", len(self.threshold), 2, "H", "W")

@@ -65,7 +65,7 @@ def fourier_group_conv(
 def group_conv(
     x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, exact: bool = True
 ) -> Tensor:
-    """(N, C, G, H, W) and a (C', C, G, k, k) weight to (N, C', G, H', W'). Commutes with rolls of G.
+    """(N, C, G, H, W) and a (C', C, G, k, k) weight to (N, C', G, H', W'). Commutes with a G roll.
 
     Rounding the Fourier form to TF32 or half precision does not commute with a roll, where
     rounding the dense form does. ``exact`` keeps to the dense form under those precisions.

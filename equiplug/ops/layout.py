@@ -28,15 +28,14 @@ def empty(
 def same_sites(x: Tensor, components: int, dtype: torch.dtype | None = None) -> Tensor:
     """An empty tensor with another G, whose innermost axis is that of ``x``."""
     n, c, _, h, w = x.shape
-    layout = PIXEL_MAJOR if _channels_last(x) else CONTIGUOUS
-    return empty(x, (n, c, components, h, w), layout, dtype)
+    return empty(x, (n, c, components, h, w), _layout_of(x), dtype)
 
 
 def laid_out_like(tensor: Tensor, x: Tensor) -> Tensor:
     """``tensor`` with the innermost axis of ``x``, so that one SIMD loop can walk both."""
-    if tensor.stride(1 if _channels_last(x) else 4) == 1:
+    if tensor.stride(_layout_of(x)[-1]) == 1:
         return tensor
-    return same_sites(x, tensor.shape[2]).copy_(tensor)
+    return empty(tensor, tensor.shape, _layout_of(x)).copy_(tensor)
 
 
 def as_image(x: Tensor) -> Tensor:
@@ -54,5 +53,5 @@ def as_rows(x: Tensor) -> Tensor:
     return x.permute(PIXEL_MAJOR).flatten(3).flatten(0, 2)
 
 
-def _channels_last(x: Tensor) -> bool:
-    return x.stride(1) == 1
+def _layout_of(x: Tensor) -> Layout:
+    return PIXEL_MAJOR if x.stride(1) == 1 else CONTIGUOUS

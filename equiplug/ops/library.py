@@ -19,8 +19,8 @@ SOURCES = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent
 
 
 def has_kernels(x: Tensor) -> bool:
-    """Whether kernels serve ``x``. Other devices, and export by tracing, use the definitions."""
-    return not torch.jit.is_tracing() and _serves(x.device.type)
+    """Whether kernels serve ``x``. Other devices use the definitions."""
+    return _serves(x.device.type)
 
 
 @functools.cache

@@ -1,16 +1,17 @@
 """Clifford orientation pooling: from a filter's response at every angle to one vector.
 
 ``probes`` is a (1 or 2, bins, J) table. ``probes[0, b]`` turns a site's J coefficients into
-conv0, the response of the filter turned by ``b / bins`` of a full turn. The largest conv0 is
-the vector's length, and that probe's angle, refined, is its direction:
+conv0, the response of the filter turned by ``b / bins`` of a full turn. The probe with the
+largest conv0 wins, and its angle, refined, is the vector's direction:
 
 - with one plane, by the vertex of the parabola through the winner and its two neighbours;
 - with two, ``probes[1]`` gives conv2, and the Clifford step adds ``atan2(conv2, conv0)``.
 
-A tie has no direction. On a flat or symmetric patch several probes tie, and any choice among
-them would break the symmetry. So the length fades to zero as the rival, the best probe at
-least a quarter turn away, catches up with the winner. Fading, unlike a threshold, also keeps
-rounding errors from flipping a nearly tied vector.
+The vector's length is the winner's conv0 less its rival's. The rival is the largest conv0 after
+a discount of ``1 - max(cos, 0)`` on each probe's angle to the vector, so in full from a quarter
+turn away. On a flat or symmetric patch the two tie, any choice of direction would break the
+symmetry, and the vector is zero. Where two distant probes trade places the vector passes
+through zero instead of jumping, so rounding cannot flip it and its gradient describes it.
 """
 
 import math
@@ -26,9 +27,9 @@ from .layout import laid_out_like, same_sites
 from .library import has_kernels, kernels
 
 MAX_BINS = 64
-#: A lead of under 1% over the rival gives no vector, and one of over 11% its full length.
-TIE_MARGIN, TIE_SLOPE = 0.01, 10.0
-_STATE_SIZE = 4
+#: A little over one, so that a tie that rounding has upset still gives exactly zero.
+RIVAL_WEIGHT = 1.01
+_STATE_SIZE = 6  # the length of `State` in csrc/orientation_pool.h
 
 
 def probe_angles(bins: int) -> Tensor:
@@ -45,21 +46,21 @@ def orientation_pool_definition(x: Tensor, probes: Tensor) -> Tensor:
     conv0, *conv2 = torch.einsum("pbj,ncjhw->pncbhw", probes.to(real), x.to(real))
     best, winner = conv0.max(dim=2, keepdim=True)
 
-    distance = (torch.arange(bins, device=x.device).view(-1, 1, 1) - winner).abs()
-    near = torch.minimum(distance, bins - distance) < bins // 4
-    rival = conv0.masked_fill(near, -math.inf).max(dim=2, keepdim=True).values
-    length = torch.minimum(best, TIE_SLOPE * ((1 - TIE_MARGIN) * best - rival))
-    silent = length <= tiny
-
     if conv2:
-        offset = torch.atan2(conv2[0].gather(2, winner), best.masked_fill(silent, 1))
+        offset = torch.atan2(conv2[0].gather(2, winner), best.masked_fill(best <= tiny, 1))
     else:
         before, after = (conv0.gather(2, (winner + step) % bins) for step in (-1, 1))
         curvature = (best - before) + (best - after)
         offset = (after - before) / curvature.masked_fill(curvature <= tiny, math.inf)
         offset = offset * (math.pi / bins)
-    angle = winner.to(real) * (2 * math.pi / bins) + offset
-    return (length.masked_fill(silent, 0) * torch.cat([angle.cos(), angle.sin()], 2)).to(x.dtype)
+    angles = constant(probe_angles, bins, like=x)
+    angle = angles[winner] + offset
+
+    discount = 1 - (angles.view(-1, 1, 1) - angle).cos().relu()
+    rival = (discount * conv0).max(dim=2, keepdim=True).values.relu()
+    lead = best - RIVAL_WEIGHT * rival
+    length = lead.masked_fill(lead <= tiny, 0)
+    return (length * torch.cat([angle.cos(), angle.sin()], dim=2)).to(x.dtype)
 
 
 def new_state(out: Tensor) -> Tensor:
@@ -69,14 +70,12 @@ def new_state(out: Tensor) -> Tensor:
 
 def pool_into(out: Tensor, state: Tensor | None, x: Tensor, probes: Tensor) -> None:
     directions = constant(_directions, probes.shape[1], like=x)
-    kernels().orientation_pool(x, probes, directions, TIE_MARGIN, TIE_SLOPE, out, state)
+    kernels().orientation_pool(x, probes, directions, RIVAL_WEIGHT, out, state)
 
 
 def pool_gradient(grad: Tensor, out: Tensor, state: Tensor, probes: Tensor) -> Tensor:
     grad_x = same_sites(out, probes.shape[2])
-    kernels().orientation_pool_backward(
-        laid_out_like(grad, out), out, state, probes, TIE_MARGIN, TIE_SLOPE, grad_x
-    )
+    kernels().orientation_pool_backward(laid_out_like(grad, out), out, state, probes, grad_x)
     return grad_x
 
 
@@ -125,4 +124,5 @@ class OrientationPool(nn.Module):
         self.probes = probes
 
     def forward(self, x: Tensor) -> Tensor:
-        return orientation_pool(x, self.probes.to(x.device, table_dtype(x.dtype)))
+        check_tensor(x, "x", "N", "C", self.probes.shape[-1], "H", "W")
+        return orientation_pool(x, self.probes.to(x.device))

@@ -7,7 +7,6 @@ mix and synthesise one tile before the next, and analyse it again in the backwar
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-
 from torch import Tensor
 
 from .layout import CONTIGUOUS, PIXEL_MAJOR, Layout, empty

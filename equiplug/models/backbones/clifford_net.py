@@ -6,7 +6,7 @@ from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ..blocks import clifford_block
+from ..blocks import Residual, clifford_block
 from ..features import Backbone, Features, Kind
 
 
@@ -19,7 +19,7 @@ class CliffordNet(BaseModule, Backbone):
     Args:
         in_channels: 3 for colour, 1 for grey or thermal images.
         widths: The channels of each stage. Stage i has stride ``2 ** (i + 1)``.
-        depths: How many 3x3 layers follow the strided layer of each stage.
+        depths: How many residual 3x3 layers follow the strided layer of each stage.
         out_indices: The stages to put out, in rising order.
     """
 
@@ -49,7 +49,7 @@ class CliffordNet(BaseModule, Backbone):
                 entry = clifford_block(widths[index - 1], width, 4, stride=2)
             else:
                 entry = clifford_block(in_channels, width, 6, stride=2, in_frequency=0)
-            rest = (clifford_block(width, width, 3) for _ in range(depths[index]))
+            rest = (Residual(clifford_block(width, width, 3)) for _ in range(depths[index]))
             self.stages.append(nn.Sequential(entry, *rest))
         channels = tuple(widths[i] for i in out_indices)
         self.produces = Features(

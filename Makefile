@@ -1,0 +1,68 @@
+# Every target sets up .venv first, and skips the steps that are already done.
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+# Commands run as in an activated environment. (Spelled out, because make's own search for a
+# command may ignore an exported PATH.)
+RUN := env VIRTUAL_ENV="$(VENV)" PATH="$(VENV)/bin:$$PATH"
+KERNELS := $(wildcard csrc/*.* csrc/*/*.*) equiplug/ops/build.py
+
+COLOR := configs/color/faster-rcnn_ci_digits-quick.py
+ORIENTED := configs/oriented/oriented-rcnn_clifford_scenes-quick.py
+DEMO := work_dirs/demo
+
+.PHONY: demo test lint bench setup lock
+
+demo: setup | data/digits data/scenes
+	@echo "==> Training the colour-invariant Faster R-CNN on coloured digits"
+	@$(RUN) tools/demo.sh $(COLOR) $(DEMO)/color
+	@echo "==> Rolling the colour channels of its test images"
+	@$(RUN) python tools/hue_roll.py $(COLOR) "$$(cat $(DEMO)/color/last_checkpoint)" \
+		--work-dir $(DEMO)/color --cfg-options log_level=ERROR
+	@echo "==> Training the Clifford Oriented R-CNN on generated scenes"
+	@$(RUN) tools/demo.sh $(ORIENTED) $(DEMO)/oriented
+
+test: setup
+	$(RUN) pytest
+
+lint: setup
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+
+bench: setup
+	$(RUN) python benchmarks/layers.py
+
+setup: .venv/.equiplug
+
+# opencv-python needs libGL and overwrites opencv-python-headless, which has all that we use.
+lock: .venv/.created
+	$(RUN) uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+		--no-emit-package opencv-python --custom-compile-command "make lock" \
+		requirements.in --output-file requirements.txt
+
+data/digits data/scenes: | setup
+	@echo "==> Generating $@"
+	@$(RUN) equiplug data $(@F)
+
+.venv/.created:
+	@echo "==> Creating .venv"
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -m venv .venv
+	@.venv/bin/python -m pip install --quiet uv==0.14.0
+	@touch $@
+
+.venv/.packages: requirements.txt | .venv/.created
+	@echo "==> Installing torch, mmengine, mmdet and mmrotate (a 3 GB download)"
+	@$(RUN) uv pip install --quiet --no-deps --requirement requirements.txt
+	@touch $@
+
+.venv/.mmcv: .venv/.packages tools/build_mmcv.sh
+	@echo "==> Compiling mmcv's ops (3 minutes on 2 cores; much longer with CUDA)"
+	@$(RUN) tools/build_mmcv.sh
+	@touch $@
+
+.venv/.equiplug: .venv/.mmcv pyproject.toml setup.py $(KERNELS)
+	@echo "==> Compiling and installing equiplug"
+	@rm -f equiplug/_kernels_*.so
+	@$(RUN) uv pip install --quiet --no-build-isolation --no-deps --reinstall --editable .
+	@touch $@
