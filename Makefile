@@ -10,19 +10,26 @@ COLOR := configs/color/faster-rcnn_ci_digits-quick.py
 ORIENTED := configs/oriented/oriented-rcnn_clifford_scenes-quick.py
 DEMO := work_dirs/demo
 
-.PHONY: demo test lint bench setup lock
+.PHONY: demo test test-upstream lint bench setup lock
 
 demo: setup | data/digits data/scenes
 	@echo "==> Training the colour-invariant Faster R-CNN on coloured digits"
 	@$(RUN) tools/demo.sh $(COLOR) $(DEMO)/color
 	@echo "==> Rolling the colour channels of its test images"
 	@$(RUN) python tools/hue_roll.py $(COLOR) "$$(cat $(DEMO)/color/last_checkpoint)" \
-		--work-dir $(DEMO)/color --cfg-options log_level=ERROR
+		--work-dir $(DEMO)/color >$(DEMO)/color/hue_roll.log 2>&1; \
+		status=$$?; tail -n 1 $(DEMO)/color/hue_roll.log; exit $$status
 	@echo "==> Training the Clifford Oriented R-CNN on generated scenes"
 	@$(RUN) tools/demo.sh $(ORIENTED) $(DEMO)/oriented
 
 test: setup
 	$(RUN) pytest
+
+# The colour half on OpenMMLab's last releases. Needs micromamba.
+test-upstream: .venv-upstream/.ready
+	micromamba run --prefix "$(CURDIR)/.venv-upstream" python -m pytest \
+		tests/test_ceconv.py tests/test_color_resnet.py tests/test_thesis.py tests/test_cli.py \
+		-k "not oriented"
 
 lint: setup
 	$(RUN) ruff check .
@@ -65,4 +72,12 @@ data/digits data/scenes: | setup
 	@echo "==> Compiling and installing equiplug"
 	@rm -f equiplug/_kernels_*.so
 	@$(RUN) uv pip install --quiet --no-build-isolation --no-deps --reinstall --editable .
+	@touch $@
+
+.venv-upstream/.ready:
+	@echo "==> Creating .venv-upstream, with mmdet 3.3.0 and mmcv 2.1.0"
+	@micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-upstream" --channel conda-forge \
+		python=3.10 mmcv=2.1.0 mmengine torchvision 'numpy<2' 'setuptools<80' pip
+	@.venv-upstream/bin/python -m pip install --quiet mmdet==3.3.0 'numpy<2' \
+		'opencv-python-headless<4.11' hypothesis pytest --editable '.[digits,timm]'
 	@touch $@

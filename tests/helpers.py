@@ -1,6 +1,9 @@
 from pathlib import Path
 
+import pytest
 import torch
+
+from equiplug.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 COLOR_CONFIG = ROOT / "configs/color/faster-rcnn_ci_digits-quick.py"
@@ -63,6 +66,14 @@ def train_briefly(model, x):
         (out - torch.randn_like(out)).square().mean().backward()
         optimizer.step()
     assert not any(map(torch.equal, before, model.parameters()))
+
+
+def refusal(capsys, *arguments):
+    """What the command says when it refuses these arguments."""
+    with pytest.raises(SystemExit) as exit_:
+        main(list(map(str, arguments)))
+    assert exit_.value.code == 2
+    return capsys.readouterr().err
 
 
 class PlainControl(torch.nn.Module):

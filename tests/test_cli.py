@@ -1,14 +1,12 @@
 """Both detectors, from ``equiplug data`` to pictures, as a user runs them."""
 
-import contextlib
-import os
 import pickle
 import subprocess
 import sys
 
 import pytest
 import torch
-from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, ROOT, SCENES_CONFIG
+from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, ROOT, SCENES_CONFIG, refusal
 
 from equiplug.cli import main
 
@@ -92,11 +90,9 @@ def test_amp(config, home, tmp_path):
     assert all(tensor.isfinite().all() for tensor in weights.values())
 
 
-def refusal(home, capsys, *arguments):
-    with contextlib.chdir(home), pytest.raises(SystemExit) as exit_:
-        main(list(map(os.fspath, arguments)))
-    assert exit_.value.code == 2
-    return capsys.readouterr().err
+@pytest.fixture
+def at_home(home, monkeypatch):
+    monkeypatch.chdir(home)
 
 
 @pytest.mark.parametrize(
@@ -111,15 +107,27 @@ def refusal(home, capsys, *arguments):
         (["test", COLOR_CONFIG, "lost.pth", "--out", "a.json"], "must end in .pkl"),
     ],
 )
-def test_wrong_usage_is_explained(arguments, message, home, capsys):
-    assert message in refusal(home, capsys, *arguments)
+def test_wrong_usage_is_explained(arguments, message, at_home, capsys):
+    assert message in refusal(capsys, *arguments)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 @pytest.mark.parametrize("flag", [["--amp"], ["--launcher", "pytorch"]], ids=["amp", "launcher"])
-def test_gpu_flags_without_a_gpu(flag, home, capsys):
-    assert f"{flag[0]} needs a GPU" in refusal(home, capsys, "train", COLOR_CONFIG, *flag)
+def test_gpu_flags_without_a_gpu(flag, at_home, capsys):
+    assert f"{flag[0]} needs a GPU" in refusal(capsys, "train", COLOR_CONFIG, *flag)
 
 
-def test_another_models_checkpoint_is_refused(home, oriented_checkpoint, capsys):
-    assert "cannot load" in refusal(home, capsys, "test", COLOR_CONFIG, oriented_checkpoint)
+def test_another_models_checkpoint_is_refused(at_home, color_checkpoint, capsys):
+    wider = COLOR_CONFIG.with_name("faster-rcnn_ci_digits.py")
+    assert "cannot load" in refusal(capsys, "test", wider, color_checkpoint)
+
+
+def test_hue_sweep(home, color_checkpoint):
+    flags = ["--sweep", "hue", "--work-dir", "sweep", "--cfg-options", *FEW_IMAGES]
+    tool(home, "test.py", COLOR_CONFIG, color_checkpoint, *flags)
+    header, _, *rows = (home / "sweep/sweep_hue.md").read_text().splitlines()
+    scores = dict(row.strip("| ").split(" | ", 1) for row in rows)
+    assert "coco/bbox_mAP_50" in header
+    assert list(scores) == [str(degrees) for degrees in range(-180, 180, 30)]
+    assert scores["-120"] == scores["0"] == scores["120"]
+    assert (home / "sweep/sweep_hue.png").is_file()

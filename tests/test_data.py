@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from helpers import refusal
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -35,13 +36,6 @@ DOTA = (
 
 def data(*arguments):
     main(["data", *map(str, arguments)])
-
-
-def refusal(capsys, *arguments):
-    with pytest.raises(SystemExit) as exit_:
-        data(*arguments)
-    assert exit_.value.code == 2
-    return capsys.readouterr().err
 
 
 def contents(folder):
@@ -108,10 +102,10 @@ def test_packaged_digits_are_split_into_disjoint_pools():
 
 
 def test_generators_are_seeded():
-    pool = mnist.Pool(np.full((18, 28, 28), 255, np.uint8), np.arange(18) % 10)
+    pool = mnist.Pool(np.full((576, 28, 28), 255, np.uint8), np.arange(576) % 10)
 
     def draw(seed):
-        samples = digits.color_pair_samples(pool, 1, np.random.default_rng(seed))
+        samples = digits.color_pair_samples(pool, "test", np.random.default_rng(seed))
         scene, _ = draw_scene(np.random.default_rng(seed))
         return [sample.image.tobytes() for sample in samples], scene.tobytes()
 
@@ -123,7 +117,9 @@ def test_generators_are_seeded():
 def test_damaged_mnist_is_named(name, idx_folder, capsys):
     path = idx_folder / name
     path.write_bytes(path.read_bytes()[:-20])
-    assert name in refusal(capsys, "digits", "--mnist", idx_folder, "--out", idx_folder / "set")
+    assert name in refusal(
+        capsys, "data", "digits", "--mnist", idx_folder, "--out", idx_folder / "set"
+    )
     assert not list(idx_folder.glob("*set*"))
 
 
@@ -174,7 +170,7 @@ def test_bad_labels_are_named_and_nothing_is_written(
     file, old, new, message, source, tmp_path, capsys
 ):
     (source / file).write_text((source / file).read_text().replace(old, new))
-    assert message in refusal(capsys, "hit-uav", source, "--out", tmp_path / "out")
+    assert message in refusal(capsys, "data", "hit-uav", source, "--out", tmp_path / "out")
     assert list(tmp_path.iterdir()) == [source]
 
 
@@ -188,10 +184,10 @@ def test_nothing_is_overwritten_unasked(source, tmp_path, capsys):
     out = tmp_path / "out"
     data("hit-uav", source, "--out", out)
     before = contents(out)
-    assert "--overwrite" in refusal(capsys, "scenes", "--out", out)
-    assert "not a set of ours" in refusal(capsys, "scenes", "--out", source, "--overwrite")
+    assert "--overwrite" in refusal(capsys, "data", "scenes", "--out", out)
+    assert "not a set of ours" in refusal(capsys, "data", "scenes", "--out", source, "--overwrite")
     (source / "Annotations/b.xml").write_text("broken")
-    assert "b.xml" in refusal(capsys, "hit-uav", source, "--out", out, "--overwrite")
+    assert "b.xml" in refusal(capsys, "data", "hit-uav", source, "--out", out, "--overwrite")
     assert contents(out) == before
     (source / "Annotations/b.xml").write_text(XML)
     data("hit-uav", source, "--out", out, "--overwrite")

@@ -4,14 +4,12 @@ import sys
 
 import pytest
 import torch
+from detectors import build, roll_agreement
 from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, equivariance_error, randn, relative_error
-from mmdet.structures import DetDataSample
-from mmengine import Config, init_default_scope
-from mmengine.registry import MODELS
+from mmengine import init_default_scope
 
 import equiplug
 from equiplug import models, nn
-from equiplug.evaluation.agreement import hue_roll_agreement
 
 RESNET = dict(_delete_=True, type="mmdet.ResNet", depth=18, base_channels=16, out_indices=(2,))
 STOCK_EXTRACTOR = dict(
@@ -28,15 +26,6 @@ STOCK_RPN = dict(
     anchor_generator=dict(type="AnchorGenerator", scales=[4], ratios=[1.0], strides=[4]),
 )
 STOCK_HEADS = {"rpn_head": STOCK_RPN, "roi_head.bbox_roi_extractor": STOCK_EXTRACTOR}
-
-
-def build(config, changes=None):
-    cfg = Config.fromfile(config)
-    cfg.merge_from_dict({f"model.{key}": value for key, value in (changes or {}).items()})
-    init_default_scope(cfg.default_scope)
-    detector = MODELS.build(cfg.model)
-    detector.init_weights()
-    return detector
 
 
 def run_python(code):
@@ -70,12 +59,14 @@ def test_a_new_process_finds_the_parts(scope, imports, prefix):
 
 @pytest.mark.parametrize("scope", ["mmdet", "mmrotate"])
 def test_every_part_has_both_names(scope):
-    registry = importlib.import_module(f"{scope}.registry").MODELS
+    registries = importlib.import_module(f"{scope}.registry")
+    others = dict(ShiftHue=registries.TRANSFORMS, ZoomVisualizer=registries.VISUALIZERS)
     init_default_scope(scope)
     for name in models.__all__:
+        registry = others.get(name, registries.MODELS)
         assert registry.get(name) is registry.get(f"equiplug.{name}") is getattr(equiplug, name)
     anchors = dict(type="mmdet.AnchorGenerator", scales=[4], ratios=[1.0], strides=[4])
-    head = registry.build(dict(type="ColorRPNHead", in_channels=4, anchor_generator=anchors))
+    head = registries.MODELS.build(dict(type="ColorRPNHead", in_channels=4, anchor_generator=anchors))
     assert head([torch.randn(1, 4, 3, 5, 5)])[0][0].shape == (1, 1, 5, 5)
 
 
@@ -90,13 +81,8 @@ def test_every_part_has_both_names(scope):
 )
 def test_detections_are_invariant_to_a_channel_roll(changes, invariant, device):
     detector = build(COLOR_CONFIG, changes).to(device)
-    meta = dict(img_shape=(50, 61), ori_shape=(50, 61), scale_factor=(1, 1))
-    batch = dict(
-        inputs=list(torch.randint(256, (4, 3, 50, 61), dtype=torch.uint8)),
-        data_samples=[DetDataSample(metainfo=meta) for _ in range(4)],
-    )
     torch.nn.init.normal_(detector.roi_head.bbox_head.fc_cls.weight, std=0.5)
-    kept, total = hue_roll_agreement(detector, [batch])
+    kept, total = roll_agreement(detector, torch.randint(256, (4, 3, 50, 61), dtype=torch.uint8))
     assert total >= 40
     assert kept == total if invariant else kept < total / 2
 

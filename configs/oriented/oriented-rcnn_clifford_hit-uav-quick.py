@@ -109,6 +109,8 @@ optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=3e-3, weight_decay=0.05),
     clip_grad=dict(max_norm=5),
 )
-# Its length follows max_epochs.
-param_scheduler = dict(type="OneCycleLR", eta_max=3e-3, pct_start=0.15, by_epoch=False)
+param_scheduler = [
+    dict(type="LinearLR", start_factor=0.04, by_epoch=False, end=200),
+    dict(type="CosineAnnealingLR", by_epoch=False),  # its length follows max_epochs
+]
 visualizer = dict(type="RotLocalVisualizer", line_width=1, alpha=0.5)

@@ -1,2 +1,21 @@
+"""Faults in the user's input."""
+
+import argparse
+import math
+from collections.abc import Callable
+
+
 class UsageError(Exception):
-    """A fault in the user's input, reported in one line and without a traceback."""
+    """Reported in one line and without a traceback."""
+
+
+def at_least(minimum: float) -> Callable[[str], float]:
+    """An argparse type for finite numbers of ``minimum``'s type."""
+
+    def number(text: str) -> float:
+        value = type(minimum)(text)
+        if not minimum <= value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be at least {minimum} and finite, not {text}")
+        return value
+
+    return number

@@ -13,11 +13,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", help="checkpoint file")
     parser.add_argument("--show-dir", type=Path, help="draw labels and detections into this folder")
     parser.add_argument("--out", help="save the detections in this .pkl file")
+    parser.add_argument(
+        "--sweep", choices=["hue"], help="tabulate and plot AP against a shift of the HSV hue"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     if args.out and not args.out.endswith((".pkl", ".pickle")):
         raise UsageError(f"--out must end in .pkl or .pickle, unlike {args.out}")
+    if args.sweep and (args.out or args.show_dir):
+        raise UsageError("--sweep tests many times, so it takes neither --out nor --show-dir")
     cfg = config.load(args)
     config.set_launcher(cfg, args)
     cfg.resume, cfg.load_from = False, args.checkpoint
@@ -35,5 +40,11 @@ def run(args: argparse.Namespace) -> None:
 
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
     config.load_weights(runner, args.checkpoint)
-    for name, value in runner.test().items():
-        print(f"{name}: {value}")
+    if args.sweep:
+        from ..evaluation.sweep import sweep_hue
+
+        print(sweep_hue(runner, Path(runner.work_dir)))
+        print(f"Wrote sweep_hue.md and sweep_hue.png in {runner.work_dir}")
+    else:
+        for name, value in runner.test().items():
+            print(f"{name}: {value}")

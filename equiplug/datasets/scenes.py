@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from .dota import OrientedBox, write_labels
-from .staging import staged_folder
 
 SIZE = 160
 IMAGES = {"train": 256, "val": 48}
@@ -45,11 +44,9 @@ def draw_scene(rng: np.random.Generator) -> tuple[Image.Image, list[OrientedBox]
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), boxes
 
 
-def make_scenes(out: Path, seed: int = 0, overwrite: bool = False) -> None:
+def write_scenes(folder: Path, rng: np.random.Generator) -> None:
     """Writes ``train`` and ``val`` in DOTA's layout."""
-    with staged_folder(out, "Generated scenes.", overwrite) as folder:
-        rng = np.random.default_rng(seed)
-        for split, count in IMAGES.items():
-            for index in range(count):
-                image, boxes = draw_scene(rng)
-                image.save(write_labels(folder / split, f"{index:06d}.png", boxes))
+    for split, count in IMAGES.items():
+        for index in range(count):
+            image, boxes = draw_scene(rng)
+            image.save(write_labels(folder / split, f"{index:06d}.png", boxes))

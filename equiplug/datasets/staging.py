@@ -1,8 +1,7 @@
 """Writes a data set so that it appears whole or not at all."""
 
-import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 #: Tells where a set came from, and marks it as one that ``overwrite`` may replace.
@@ -10,9 +9,8 @@ SOURCE_FILE = "SOURCE.txt"
 _SIGNATURE = "Written by `equiplug data`."
 
 
-@contextlib.contextmanager
-def staged_folder(out: Path, credit: str, overwrite: bool = False) -> Iterator[Path]:
-    """Yields a scratch folder, which becomes ``out`` if the block succeeds."""
+def write_whole(out: Path, fill: Callable[[Path], str], overwrite: bool = False) -> None:
+    """Has ``fill`` write into a scratch folder and return the credit; that then becomes ``out``."""
     out = out.resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         source = out / SOURCE_FILE
@@ -24,7 +22,7 @@ def staged_folder(out: Path, credit: str, overwrite: bool = False) -> Iterator[P
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.partial-", dir=out.parent) as scratch:
         folder = Path(scratch, "new")
         folder.mkdir()
-        yield folder
+        credit = fill(folder)
         (folder / SOURCE_FILE).write_text(f"{_SIGNATURE}\n{credit}\n", encoding="utf-8")
         if out.exists():
             out.rename(Path(scratch, "old"))

@@ -1,5 +1,1 @@
-"""Measures and pictures of what a detector finds."""
-
-from .visualizer import ZoomVisualizer
-
-__all__ = ["ZoomVisualizer"]
+"""Measures, tables and pictures of what a detector finds."""

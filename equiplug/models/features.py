@@ -55,3 +55,13 @@ class Consumer(ABC):
     @abstractmethod
     def accept(self, features: Features) -> Features:
         """What this part puts out given ``features``. Raises ``ValueError`` if they do not fit."""
+
+
+def normalisation(preprocessor: nn.Module) -> dict[str, list[float]]:
+    """The ``mean`` and ``std`` that a preprocessor applies, if it does."""
+    found = {name: getattr(preprocessor, name, None) for name in ("mean", "std")}
+    return {
+        name: [round(value, 5) for value in values.flatten().tolist()]
+        for name, values in found.items()
+        if values is not None
+    }

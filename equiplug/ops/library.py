@@ -10,12 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..paths import PACKAGE, carried
 from .build import Recipe, wants_cuda
 
 _log = logging.getLogger("equiplug")
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the sources inside the package; a checkout has them beside it.
-SOURCES = _PACKAGE / "csrc" if (_PACKAGE / "csrc").is_dir() else _PACKAGE.parent / "csrc"
+SOURCES = carried("csrc")
 
 
 def has_kernels(x: Tensor) -> bool:
@@ -47,7 +46,7 @@ def _load() -> Recipe:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "equiplug"
     wanted = Recipe(SOURCES, cuda=wants_cuda())
     for recipe in (Recipe(SOURCES, cuda=True), wanted):  # a CUDA build has the CPU kernels too
-        for library in (*_PACKAGE.glob(f"{recipe.name}*.so"), *cache.glob(f"{recipe.name}.so")):
+        for library in (*PACKAGE.glob(f"{recipe.name}*.so"), *cache.glob(f"{recipe.name}.so")):
             torch.ops.load_library(str(library))
             return recipe
     _compile_and_load(wanted, cache)

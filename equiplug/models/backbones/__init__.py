@@ -1,4 +1,5 @@
 from .clifford_net import CliffordNet
 from .color_cnn import ColorCNN
+from .color_resnet import ColorResNet
 
-__all__ = ["CliffordNet", "ColorCNN"]
+__all__ = ["CliffordNet", "ColorCNN", "ColorResNet"]

@@ -1,4 +1,4 @@
-"""The colour-invariant region proposal head of Lieuw A Soe's thesis."""
+"""The region proposal head of Lieuw A Soe's thesis."""
 
 from typing import Any
 
@@ -6,19 +6,25 @@ from mmdet.models import RPNHead
 from mmengine.registry import MODELS
 from torch import nn
 
-from ...nn import CEConv2d, GroupCosetMaxPool
+from ...nn import CEConv2d
 from ..features import Consumer, Features, Kind, require_equal
+from ..reductions import group_reduction
 
 
 @MODELS.register_module()
 class ColorRPNHead(RPNHead, Consumer):
-    """MMDetection's ``RPNHead`` with each 3x3 convolution a CEConv, and coset pooling after them.
+    """MMDetection's ``RPNHead`` with each 3x3 convolution a CEConv, on (N, C, G, H, W) maps.
 
-    It takes (N, C, G, H, W) maps. Its proposals are invariant to a roll of G.
+    Args:
+        rotations: The size of G. With 1 it is the stock head, on (N, C, H, W) maps.
+        pooling: Drops G before the predictions. ``"coset_max"`` and ``"coset_avg"`` make the
+            proposals invariant to a roll of G; ``"conv"`` lets them depend on the hue.
     """
 
-    def __init__(self, in_channels: int, rotations: int = 3, **kwargs: Any) -> None:
-        self.rotations = rotations
+    def __init__(
+        self, in_channels: int, rotations: int = 3, pooling: str = "coset_max", **kwargs: Any
+    ) -> None:
+        self.rotations, self.pooling = rotations, pooling
         # The stock defaults lack the prefix that finds them under another scope.
         kwargs.setdefault("loss_cls", dict(type="mmdet.CrossEntropyLoss", use_sigmoid=True))
         kwargs.setdefault("loss_bbox", dict(type="mmdet.SmoothL1Loss", beta=1 / 9))
@@ -28,17 +34,19 @@ class ColorRPNHead(RPNHead, Consumer):
     def _init_layers(self) -> None:
         super()._init_layers()
         n, width = self.rotations, self.feat_channels
+        if n == 1:
+            return
         layers: list[nn.Module] = []
         for inputs in [self.in_channels] + [width] * (self.num_convs - 1):
             layers += [CEConv2d(n, n, inputs, width, 3, separable=False, padding=1), nn.ReLU()]
-        # The stock head applies the last ReLU, which commutes with the maximum.
-        self.rpn_conv = nn.Sequential(*layers[:-1], GroupCosetMaxPool())
+        self.rpn_conv = nn.Sequential(*layers, group_reduction(self.pooling, width, n))
 
     def accept(self, features: Features) -> Features:
-        features.require(self, Kind.GROUP)
+        features.require(self, Kind.GROUP if self.rotations > 1 else Kind.SCALARS)
         require_equal(self, "rotations", self.rotations, features.components)
         for channels in features.channels:
             require_equal(self, "in_channels", self.in_channels, channels)
         strides = tuple(stride for stride, _ in self.prior_generator.strides)
-        require_equal(self, "anchor_generator.strides", strides, features.strides)
+        if features.strides:  # a stock part declares none
+            require_equal(self, "anchor_generator.strides", strides, features.strides)
         return Features()

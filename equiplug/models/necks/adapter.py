@@ -1,19 +1,15 @@
 """The one bridge from equivariant features to stock parts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...nn import vector_lengths
-from ...ops import coset_avg_pool, coset_max_pool
-from ..features import Consumer, Features, Kind
+from ..features import Consumer, Features, Kind, require_equal
+from ..reductions import REDUCTIONS, group_reduction
 
-_INVARIANTS: dict[str, tuple[Kind, Callable[[Tensor], Tensor]]] = {
-    "coset_max": (Kind.GROUP, coset_max_pool),
-    "coset_avg": (Kind.GROUP, coset_avg_pool),
-    "lengths": (Kind.VECTORS, vector_lengths),
-}
+_MODES = (*REDUCTIONS, "lengths", "components")
 
 
 @MODELS.register_module()
@@ -22,33 +18,40 @@ class FeatureAdapter(nn.Module, Consumer):
 
     Args:
         mode: ``"coset_max"`` or ``"coset_avg"`` of a group axis, or ``"lengths"`` of vectors,
-            give C invariant channels and keep the symmetry. ``"components"`` gives all C x G
-            values as channels, and what follows is not equivariant.
+            give C invariant channels and keep the symmetry. ``"conv"`` learns C channels from
+            a group axis, and ``"components"`` gives all C x G values: what follows either is
+            not equivariant.
+        channels: C, for ``"conv"``.
+        rotations: G, for ``"conv"``.
     """
 
-    def __init__(self, mode: str) -> None:
+    def __init__(self, mode: str, channels: int = 0, rotations: int = 3) -> None:
         super().__init__()
-        modes = [*_INVARIANTS, "components"]
-        if mode not in modes:
-            raise ValueError(f"mode must be one of {', '.join(modes)}, not {mode!r}")
-        self.mode = mode
+        if mode not in _MODES:
+            raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
+        if mode == "conv" and channels < 1:
+            raise ValueError("mode='conv' needs the number of channels")
+        self.mode, self.channels, self.rotations = mode, channels, rotations
+        self.reduce = group_reduction(mode, channels, rotations) if mode in REDUCTIONS else None
 
     def accept(self, features: Features) -> Features:
         channels = features.channels
-        if self.mode in _INVARIANTS:
-            features.require(self, _INVARIANTS[self.mode][0])
+        if self.mode != "components":
+            features.require(self, Kind.VECTORS if self.mode == "lengths" else Kind.GROUP)
         elif features.kind is Kind.SCALARS:
-            raise ValueError(
-                "FeatureAdapter has nothing to do: the part before it puts out scalars"
-            )
+            raise ValueError("FeatureAdapter has nothing to do: the part before it gives scalars")
         else:
             channels = tuple(c * features.components for c in channels)
+        if self.mode == "conv":
+            require_equal(self, "rotations", self.rotations, features.components)
+            for incoming in channels:
+                require_equal(self, "channels", self.channels, incoming)
         return Features(channels=channels, strides=features.strides)
 
     def forward(self, maps: Sequence[Tensor]) -> tuple[Tensor, ...]:
-        if self.mode in _INVARIANTS:
-            return tuple(_INVARIANTS[self.mode][1](x).contiguous() for x in maps)
-        return tuple(x.contiguous().flatten(1, 2) for x in maps)
+        if self.mode == "components":
+            return tuple(x.contiguous().flatten(1, 2) for x in maps)
+        return tuple((self.reduce or vector_lengths)(x).contiguous() for x in maps)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}"

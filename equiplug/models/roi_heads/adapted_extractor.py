@@ -18,9 +18,9 @@ class AdaptedRoIExtractor(SingleRoIExtractor, Consumer):
     For detectors whose RPN still needs the group axis, so that the neck cannot drop it.
     """
 
-    def __init__(self, mode: str, **kwargs: Any) -> None:
+    def __init__(self, mode: str, rotations: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.adapter = FeatureAdapter(mode)
+        self.adapter = FeatureAdapter(mode, self.out_channels, rotations)
 
     def accept(self, features: Features) -> Features:
         adapted, levels = self.adapter.accept(features), self.num_inputs

@@ -1,0 +1,1 @@
+"""The papers' experiments, as grids of models, data sets and seeds."""

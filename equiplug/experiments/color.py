@@ -1,0 +1,73 @@
+"""The experiments of Lieuw A Soe's thesis.
+
+A run's config has three sources in ``configs/color``: the preset gives the heads and the
+schedule, the variant gives the symmetry, and the experiment gives the data.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from mmengine import Config
+
+from ..paths import carried
+
+THESIS_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
+MODELS = (*THESIS_MODELS, "CIBm", "CEBm")
+#: A preset's config, its default number of seeds, and what it divides the widths by.
+PRESETS = {"quick": ("digits-quick", 1, 4), "full": ("digits", 5, 1)}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    #: The name of its ``equiplug data`` command and of its config.
+    data: str
+    #: The quick preset's epochs, sized for about two minutes on one core.
+    quick_epochs: int
+    #: The data sets that it compares: a flag of the data command, and its values.
+    flag: str = ""
+    values: tuple[str, ...] = ("",)
+    arguments: tuple[str, ...] = ()
+    models: tuple[str, ...] = THESIS_MODELS
+    per_class: bool = False
+    curves: bool = False
+
+
+EXPERIMENTS = {
+    "1": Experiment("digits-longtail", 4, per_class=True),
+    "2": Experiment("digits", 5),
+    "3": Experiment("digits-bias", 6, "spread", ("0", "12", "24", "36", "48", "60", "1e6")),
+    "4": Experiment("chess", 5, "boards", ("64", "128", "256", "512")),
+    "5": Experiment("voc128", 2),
+    "appendix": Experiment("digits", 5, models=("CIB", "CIBm", "CEB", "CEBm"), curves=True),
+    "red": Experiment("digits", 5, arguments=("--hues", "red"), models=("ST", "CI")),
+}
+
+
+def _config(variant: str, data: str) -> Config:
+    return Config.fromfile(carried("configs") / "color" / f"faster-rcnn_{variant}_{data}.py")
+
+
+def run_config(experiment: Experiment, model: str, preset: str, data_root: Path) -> Config:
+    name, _, narrowing = PRESETS[preset]
+    cfg, data = _config("ci", name), _config("ci", experiment.data)
+    variant = _config(model.lower(), "digits").model
+
+    widths = tuple(width // narrowing for width in variant.backbone.widths)
+    cfg.model.backbone = dict(variant.backbone, widths=widths)
+    cfg.model.rpn_head.update({key: variant.rpn_head[key] for key in ("rotations", "pooling")})
+    extractor = cfg.model.roi_head.bbox_roi_extractor
+    cfg.model.roi_head.bbox_roi_extractor = dict(
+        variant.roi_head.bbox_roi_extractor, roi_layer=extractor.roi_layer, out_channels=widths[-1]
+    )
+
+    cfg.model.rpn_head.anchor_generator = data.model.rpn_head.anchor_generator
+    cfg.model.roi_head.bbox_head.num_classes = data.model.roi_head.bbox_head.num_classes
+    for split in ("train", "val", "test"):
+        cfg[f"{split}_dataloader"] = data[f"{split}_dataloader"]
+        cfg[f"{split}_dataloader"].dataset.data_root = str(data_root)
+    for split in ("val", "test"):
+        cfg[f"{split}_evaluator"].ann_file = str(data_root / "annotations" / "test.json")
+    if preset == "quick":
+        cfg.train_cfg.max_epochs = experiment.quick_epochs
+        cfg.train_dataloader.batch_size = 8
+    return cfg

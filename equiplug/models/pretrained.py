@@ -1,0 +1,48 @@
+"""Reads torchvision's and timm's ResNet checkpoints into MMDetection's ResNet."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from mmengine.runner import CheckpointLoader
+from torch import Tensor, nn
+
+_TIMM = "timm/"
+
+
+def read_checkpoint(source: str) -> dict[str, Tensor]:
+    """From ``timm/NAME`` on the Hugging Face hub, a safetensors file, or what mmengine reads."""
+    if source.startswith(_TIMM) and not Path(source).is_file():
+        from huggingface_hub import hf_hub_download
+
+        source = hf_hub_download(source, "model.safetensors")
+    if source.endswith(".safetensors"):
+        from safetensors.torch import load_file
+
+        return load_file(source)
+    checkpoint = CheckpointLoader.load_checkpoint(source, map_location="cpu")
+    return checkpoint.get("state_dict", checkpoint)
+
+
+def load_resnet(resnet: nn.Module, checkpoint: str, prefix: str | None = None, **_: Any) -> None:
+    """Fills every weight of ``resnet``, or raises: a partial load would train in silence."""
+    prefix = f"{prefix.rstrip('.')}." if prefix else ""
+    weights = {
+        key.removeprefix("module.").removeprefix(prefix): value
+        for key, value in read_checkpoint(checkpoint).items()
+        if key.removeprefix("module.").startswith(prefix)
+    }
+    if "conv1.0.weight" in weights:  # timm's name for a deep stem
+        weights = {
+            re.sub(r"^bn1\.", "stem.7.", re.sub(r"^conv1\.", "stem.", key)): value
+            for key, value in weights.items()
+        }
+    # Leaves out the classifier, and stages past num_stages.
+    parts = {name for name, _ in resnet.named_children()}
+    try:
+        resnet.load_state_dict({k: v for k, v in weights.items() if k.split(".")[0] in parts})
+    except RuntimeError as error:
+        raise ValueError(
+            f"{checkpoint} does not fit this ResNet; check depth, deep_stem, avg_down and "
+            f"init_cfg's prefix. {str(error)[:400]}"
+        ) from error

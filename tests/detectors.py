@@ -1,0 +1,31 @@
+"""Helpers for the tests that need the mm* packages."""
+
+import torch
+from mmdet.structures import DetDataSample
+from mmengine import Config, init_default_scope
+from mmengine.registry import MODELS
+from mmengine.structures import InstanceData
+
+from equiplug.evaluation.agreement import hue_roll_agreement
+
+
+def build(config, changes=None):
+    cfg = config if isinstance(config, Config) else Config.fromfile(config)
+    cfg.merge_from_dict({f"model.{key}": value for key, value in (changes or {}).items()})
+    init_default_scope(cfg.default_scope)
+    detector = MODELS.build(cfg.model)
+    detector.init_weights()
+    return detector
+
+
+def batch_of(images):
+    """Each image with one box of class 0."""
+    shape = tuple(images.shape[2:])
+    meta = dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1))
+    box = dict(bboxes=torch.tensor([[8.0, 6, 40, 44]]), labels=torch.tensor([0]))
+    samples = [DetDataSample(metainfo=meta, gt_instances=InstanceData(**box)) for _ in images]
+    return dict(inputs=list(images), data_samples=samples)
+
+
+def roll_agreement(detector, images):
+    return hue_roll_agreement(detector, [batch_of(images)])
