@@ -16,5 +16,7 @@ def test_layer_example_runs():
 def test_named_files_exist(page):
     text = page.read_text(encoding="utf-8")
     links = [page.parent / link for link in re.findall(r"\]\(([\w./-]+\.md)", text)]
-    scripts = [ROOT / path for path in re.findall(r"\b(?:configs|tools|benchmarks)/[\w/-]+\.py", text)]
+    scripts = [
+        ROOT / path for path in re.findall(r"\b(?:configs|tools|benchmarks)/[\w/-]+\.py", text)
+    ]
     assert [path for path in links + scripts if not path.is_file()] == []

@@ -66,7 +66,9 @@ def test_every_part_has_both_names(scope):
         registry = others.get(name, registries.MODELS)
         assert registry.get(name) is registry.get(f"equiplug.{name}") is getattr(equiplug, name)
     anchors = dict(type="mmdet.AnchorGenerator", scales=[4], ratios=[1.0], strides=[4])
-    head = registries.MODELS.build(dict(type="ColorRPNHead", in_channels=4, anchor_generator=anchors))
+    head = registries.MODELS.build(
+        dict(type="ColorRPNHead", in_channels=4, anchor_generator=anchors)
+    )
     assert head([torch.randn(1, 4, 3, 5, 5)])[0][0].shape == (1, 1, 5, 5)
 
 

@@ -1,5 +1,7 @@
 """Empty and all-zero inputs work; wrong ones raise, through the functions and the raw kernels."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -118,3 +120,14 @@ def test_tables_made_in_inference_mode_serve_training():
         layer(x)
     layer(x).sum().backward()
     assert layer.weight.grad.any()
+
+
+@pytest.mark.parametrize("name", ["winograd", "steerable"])
+def test_threads_do_not_share_scratch_memory(name):
+    build, shape = CALLS[name]
+    layer, inputs = build(), torch.randn(16, 4, *shape)
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(layer, inputs))
+    assert all(
+        torch.allclose(out, layer(x), atol=1e-5) for out, x in zip(together, inputs, strict=True)
+    )

@@ -73,8 +73,9 @@ def pool_into(out: Tensor, state: Tensor | None, x: Tensor, probes: Tensor) -> N
     kernels().orientation_pool(x, probes, directions, RIVAL_WEIGHT, out, state)
 
 
-def pool_gradient(grad: Tensor, out: Tensor, state: Tensor, probes: Tensor) -> Tensor:
-    grad_x = same_sites(out, probes.shape[2])
+def pool_gradient_into(
+    grad_x: Tensor, grad: Tensor, out: Tensor, state: Tensor, probes: Tensor
+) -> Tensor:
     kernels().orientation_pool_backward(laid_out_like(grad, out), out, state, probes, grad_x)
     return grad_x
 
@@ -91,7 +92,9 @@ class _OrientationPool(Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return pool_gradient(grad, *ctx.saved_tensors), None, None
+        out, state, probes = ctx.saved_tensors
+        grad_x = same_sites(out, probes.shape[2])
+        return pool_gradient_into(grad_x, grad, out, state, probes), None, None
 
 
 def check_bins(bins: int) -> None:

@@ -14,7 +14,8 @@ from torch.autograd.function import Function, once_differentiable
 
 from .layout import PIXEL_MAJOR, PLANAR, as_rows, empty, from_image
 from .library import has_kernels
-from .orientation import new_state, orientation_pool_definition, pool_gradient, pool_into
+from .orientation import new_state, orientation_pool_definition, pool_gradient_into, pool_into
+from .scratch import Slot, scratch
 from .tiles import Tile, Windows, tiles
 from .transform import analyse_definition
 
@@ -46,18 +47,20 @@ def _tiles(out: Tensor, blocks: Sequence[Tensor]) -> Iterator[Tile]:
     return tiles(out, out.shape[3], out.shape[4], sum(sum(block.shape) for block in blocks))
 
 
+def _coefficients(out: Tensor, probes: Tensor, tile: Tile) -> Tensor:
+    return scratch(Slot.MIXED, out, tile.shape(out.shape[1], probes.shape[2]), PIXEL_MAJOR)
+
+
 class _SteerableConv(Function):
     @staticmethod
     def forward(
         ctx: Any, x: Tensor, windows: Windows, probes: Tensor, training: bool, *blocks: Tensor
     ) -> Tensor:
-        coefficients = probes.shape[2]
-        channels = sum(len(block) for block in blocks) // coefficients
+        channels = sum(len(block) for block in blocks) // probes.shape[2]
         out = empty(x, (len(x), channels, 2, *windows.grid(x)))
         state = new_state(out) if training else None
         for tile in _tiles(out, blocks):
-            mixed = empty(x, tile.shape(channels, coefficients))
-            _mix(windows.analyse(x, tile), blocks, mixed)
+            mixed = _mix(windows.analyse(x, tile), blocks, _coefficients(out, probes, tile))
             pool_into(tile.of(out), None if state is None else tile.of(state), mixed, probes)
         ctx.windows = windows
         ctx.save_for_backward(x, out, state, probes, *blocks)
@@ -71,7 +74,8 @@ class _SteerableConv(Function):
         grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
         grad_blocks = [torch.zeros_like(block) for block in blocks]
         for tile in _tiles(out, blocks):
-            grad_mixed = pool_gradient(tile.of(grad), tile.of(out), tile.of(state), probes)
+            grad_mixed = _coefficients(out, probes, tile)
+            pool_gradient_into(grad_mixed, tile.of(grad), tile.of(out), tile.of(state), probes)
             features = windows.analyse(x, tile)
             written, read = _by_block(grad_mixed, blocks, 0), _by_block(features, blocks, 1)
             for total, grad_part, part in zip(grad_blocks, written, read, strict=True):

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from .layout import CONTIGUOUS, PIXEL_MAJOR, Layout, empty
+from .layout import CONTIGUOUS, PIXEL_MAJOR, Layout
 from .library import kernels
+from .scratch import Slot, scratch
 
 # On a GPU tiles only bound the memory; small ones would waste it on launches.
 TILE_BYTES = {"cpu": 10 << 20, "cuda": 512 << 20}
@@ -59,6 +60,7 @@ class Windows:
     stride: int
     padding: int
     layout: Layout  # of the features
+    slot: Slot = Slot.FEATURES
 
     def grid(self, x: Tensor) -> list[int]:
         """The rows and columns of windows that fit ``x`` when it is padded on all sides."""
@@ -66,7 +68,7 @@ class Windows:
         return [(side + reach) // self.stride + 1 for side in x.shape[3:]]
 
     def analyse(self, x: Tensor, tile: Tile) -> Tensor:
-        features = empty(x, tile.shape(x.shape[1], len(self.basis)), self.layout)
+        features = scratch(self.slot, x, tile.shape(x.shape[1], len(self.basis)), self.layout)
         part, patch, inside = self._patch(x, tile)
         if patch is not part:
             inside.copy_(part)
@@ -94,7 +96,9 @@ class Windows:
         innermost = self.layout[-1]
         if part.shape[3:] == (height, width) and part.stride(innermost) == 1:
             return part, part, part
-        patch = empty(x, (*part.shape[:3], height, width), _PATCH_LAYOUTS[innermost]).zero_()
+        patch = scratch(
+            Slot.PATCH, x, (*part.shape[:3], height, width), _PATCH_LAYOUTS[innermost]
+        ).zero_()
         y, rows, columns = max(-top, 0), *part.shape[3:]
         return part, patch, patch[..., y : y + rows, -left : columns - left]
 

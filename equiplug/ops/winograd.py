@@ -15,6 +15,7 @@ from torch.autograd.function import Function, once_differentiable
 from .constants import constant
 from .fourier import ANALYSIS, FILTERS, SYNTHESIS, fourier_tables
 from .layout import GROUP_MAJOR, empty
+from .scratch import Slot, scratch
 from .tiles import Tile, Windows, tiles
 
 # Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". Larger blocks save more
@@ -33,8 +34,13 @@ def _table(rotations: int, which: int) -> Tensor:
     return table.flatten(0, 2)
 
 
-def _windows(x: Tensor, which: int, padding: int) -> Windows:
-    return Windows(constant(_table, x.shape[2], which, like=x), _BLOCK, padding, GROUP_MAJOR)
+def _windows(x: Tensor, padding: int) -> tuple[Windows, Windows]:
+    """Those of the input, and those of the output."""
+    analysis, synthesis = (constant(_table, x.shape[2], t, like=x) for t in (ANALYSIS, SYNTHESIS))
+    return (
+        Windows(analysis, _BLOCK, padding, GROUP_MAJOR),
+        Windows(synthesis, _BLOCK, 0, GROUP_MAJOR, Slot.MIXED),
+    )
 
 
 def _tiles(out: Tensor, filters: Tensor) -> Iterator[Tile]:
@@ -47,8 +53,8 @@ def _matrices(features: Tensor) -> Tensor:
     return features.permute(GROUP_MAJOR).flatten(1, 3)
 
 
-def _mix(features: Tensor, filters: Tensor, tile: Tile) -> Tensor:
-    mixed = empty(features, tile.shape(filters.shape[2], len(filters)), GROUP_MAJOR)
+def _mix(features: Tensor, filters: Tensor, tile: Tile, slot: Slot) -> Tensor:
+    mixed = scratch(slot, features, tile.shape(filters.shape[2], len(filters)), GROUP_MAJOR)
     torch.bmm(_matrices(features), filters, out=_matrices(mixed))
     return mixed
 
@@ -57,12 +63,13 @@ class _WinogradConv(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, filters: Tensor, bias: Tensor | None, padding: int) -> Tensor:
         ctx.save_for_backward(x, filters)
-        ctx.windows = inputs, outputs = _windows(x, ANALYSIS, padding), _windows(x, SYNTHESIS, 0)
+        ctx.windows = inputs, outputs = _windows(x, padding)
         size = (side + 2 * padding - 2 for side in x.shape[3:])
         out = empty(x, (len(x), filters.shape[1], x.shape[2], *size))
-        out.zero_() if bias is None else out.copy_(bias.view(-1, 1, 1, 1))
+        out[:] = 0 if bias is None else bias.view(-1, 1, 1, 1)
         for tile in _tiles(out, filters):
-            outputs.synthesise(_mix(inputs.analyse(x, tile), filters.mT, tile), out, tile)
+            mixed = _mix(inputs.analyse(x, tile), filters.mT, tile, Slot.MIXED)
+            outputs.synthesise(mixed, out, tile)
         return out
 
     @staticmethod
@@ -77,7 +84,7 @@ class _WinogradConv(Function):
             if grad_filters is not None:
                 grad_filters.baddbmm_(_matrices(grad_mixed).mT, _matrices(inputs.analyse(x, tile)))
             if grad_x is not None:
-                inputs.synthesise(_mix(grad_mixed, filters, tile), grad_x, tile)
+                inputs.synthesise(_mix(grad_mixed, filters, tile, Slot.FEATURES), grad_x, tile)
         grad_bias = grad.sum(dim=(0, 2, 3, 4)) if ctx.needs_input_grad[2] else None
         return grad_x, grad_filters, grad_bias, None
 
