@@ -14,4 +14,4 @@ pipeline = [
     dict(type="PackDetInputs"),
 ]
 train_dataloader = dict(batch_size=8, dataset=dict(pipeline=pipeline))
-train_cfg = dict(max_epochs=28, val_interval=28)
+train_cfg = dict(max_epochs=29, val_interval=29)

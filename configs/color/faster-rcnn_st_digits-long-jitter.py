@@ -18,5 +18,5 @@ model = dict(
 load, *rest = _base_.pipeline
 pipeline = [load, dict(type="equiplug.ShiftHue", jitter=180), *rest]
 train_dataloader = dict(dataset=dict(pipeline=pipeline))
-train_cfg = dict(max_epochs=34, val_interval=34)
+train_cfg = dict(max_epochs=33, val_interval=33)
 del load, rest

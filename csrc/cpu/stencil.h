@@ -22,6 +22,14 @@ struct Stencil {
   };
   std::vector<Term> terms;
   std::vector<Sum> sums;
+  // Features in planes of their own are more streams than the hardware prefetcher follows.
+  std::vector<int64_t> planes;
+
+  template <class Transform>
+  explicit Stencil(const Transform& t) {
+    if (t.features.g <= t.features.w) return;
+    for (int64_t f = 0; f < t.count; ++f) planes.push_back(f * t.features.g);
+  }
 
   void add_term(int64_t offset, T weight) {
     if (weight != 0) terms.push_back({offset, weight});
@@ -75,6 +83,10 @@ inline void sweep(const Stencil<T>& stencil, T* source, T* target, Axis outer, A
       targets[waiting] = target + o * outer.target_step + start * inner.target_step;
       fresh[waiting] = load<V>(ramp + 8 - (i - start));
       if (++waiting == batch) {
+        const T* next = (accumulate ? sources : targets)[batch - 1] + lanes;
+        for (const int64_t plane : stencil.planes) {
+          for (int p = 0; p < batch; p += 2) __builtin_prefetch(next + plane + p * lanes, 0, 2);
+        }
         apply<accumulate, batch>(stencil, sources, targets, fresh);
         waiting = 0;
       }
@@ -98,7 +110,7 @@ inline void sweep_row(const Stencil<T>& stencil, T* source, T* target, Axis wind
 
 template <class T>
 void run_sparse(const Analyse<T>& t, const Tensor& features) {
-  Stencil<T> stencil;
+  Stencil<T> stencil(t);
   for (int64_t f = 0; f < t.count; ++f) {
     for (int64_t g = 0; g < t.components; ++g) {
       for (int64_t y = 0; y < t.size; ++y) {
@@ -125,7 +137,7 @@ void run_sparse(const Analyse<T>& t, const Tensor& features) {
 // Windows overlap, so work is split by the row that is written: no two threads share one.
 template <class T>
 void run_sparse(const Synthesise<T>& t, const Tensor& pixels) {
-  std::vector<Stencil<T>> stencils(t.size);  // one for each row of the window
+  std::vector<Stencil<T>> stencils(t.size, Stencil<T>(t));  // one for each row of the window
   for (int64_t y = 0; y < t.size; ++y) {
     for (int64_t x = 0; x < t.size; ++x) {
       for (int64_t g = 0; g < t.components; ++g) {
