@@ -68,6 +68,15 @@ def test_each_slice_is_the_plain_network_on_a_turned_image(
         )
 
 
+def test_timms_names_for_a_deep_stem(tmp_path):
+    options = dict(deep_stem=True, avg_down=True, base_channels=4)
+    weights = ColorResNet(18, **options).state_dict()
+    renamed = {k.replace("stem.7", "bn1").replace("stem", "conv1"): v for k, v in weights.items()}
+    save_file(renamed, tmp_path / "a.safetensors")
+    loaded = lifted(tmp_path / "a.safetensors", 18, **options).state_dict()
+    assert all(torch.equal(loaded[key], value) for key, value in weights.items())
+
+
 @pytest.mark.parametrize(("saved", "depth"), [(18, 34), (34, 18), (18, 50)])
 def test_checkpoint_of_another_depth_is_refused(saved, depth, tmp_path):
     torch.save(trained_looking(saved).state_dict(), tmp_path / "a.pth")

@@ -17,6 +17,7 @@ from PIL import Image
 
 from equiplug.cli import main
 from equiplug.datasets import chess, digits, mnist
+from equiplug.datasets.coco import Sample, write_coco
 from equiplug.datasets.transforms import ShiftHue
 from equiplug.evaluation.coco import class_scores
 from equiplug.experiments import color, summary
@@ -54,6 +55,7 @@ def test_backbone_parameters(model, count):
 
 @pytest.mark.parametrize("model", color.MODELS)
 def test_variants_train_and_only_the_invariant_ones_ignore_hue(model, tmp_path):
+    write_coco(tmp_path, "train", [Sample(np.zeros((1, 1, 3), np.uint8), [])], digits.DIGITS)
     detector = build(color.run_config(color.EXPERIMENTS["2"], model, "quick", tmp_path))
     images = torch.randint(256, (2, 3, 48, 48), dtype=torch.uint8)
     losses = detector(**detector.data_preprocessor(batch_of(images), True), mode="loss")

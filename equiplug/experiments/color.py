@@ -4,6 +4,7 @@ A run's config has three sources in ``configs/color``: the preset gives the head
 schedule, the variant gives the symmetry, and the experiment gives the data.
 """
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,15 +15,13 @@ from ..paths import carried
 THESIS_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
 MODELS = (*THESIS_MODELS, "CIBm", "CEBm")
 #: A preset's config, its default number of seeds, and what it divides the widths by.
-PRESETS = {"quick": ("digits-quick", 1, 4), "full": ("digits", 5, 1)}
+PRESETS = {"quick": ("digits-quick", 1, 4), "full": ("digits", 1)}
 
 
 @dataclass(frozen=True)
 class Experiment:
     #: The name of its ``equiplug data`` command and of its config.
     data: str
-    #: The quick preset's epochs, sized for about two minutes on one core.
-    quick_epochs: int
     #: The data sets that it compares: a flag of the data command, and its values.
     flag: str = ""
     values: tuple[str, ...] = ("",)
@@ -30,16 +29,18 @@ class Experiment:
     models: tuple[str, ...] = THESIS_MODELS
     per_class: bool = False
     curves: bool = False
+    #: How many training images the quick preset sees: about two minutes on one core.
+    quick_images: int = 5900
 
 
 EXPERIMENTS = {
-    "1": Experiment("digits-longtail", 4, per_class=True),
-    "2": Experiment("digits", 5),
-    "3": Experiment("digits-bias", 6, "spread", ("0", "12", "24", "36", "48", "60", "1e6")),
-    "4": Experiment("chess", 5, "boards", ("64", "128", "256", "512")),
-    "5": Experiment("voc128", 2),
-    "appendix": Experiment("digits", 5, models=("CIB", "CIBm", "CEB", "CEBm"), curves=True),
-    "red": Experiment("digits", 5, arguments=("--hues", "red"), models=("ST", "CI")),
+    "1": Experiment("digits-longtail", per_class=True),
+    "2": Experiment("digits"),
+    "3": Experiment("digits-bias", "spread", ("0", "12", "24", "36", "48", "60", "1e6")),
+    "4": Experiment("chess", "boards", ("64", "128", "256", "512"), quick_images=1536),
+    "5": Experiment("voc128", quick_images=1536),
+    "appendix": Experiment("digits", models=("CIB", "CIBm", "CEB", "CEBm"), curves=True),
+    "red": Experiment("digits", arguments=("--hues", "red"), models=("ST", "CI")),
 }
 
 
@@ -68,6 +69,7 @@ def run_config(experiment: Experiment, model: str, preset: str, data_root: Path)
     for split in ("val", "test"):
         cfg[f"{split}_evaluator"].ann_file = str(data_root / "annotations" / "test.json")
     if preset == "quick":
-        cfg.train_cfg.max_epochs = experiment.quick_epochs
+        labels = json.loads((data_root / "annotations" / "train.json").read_text(encoding="utf-8"))
+        cfg.train_cfg.max_epochs = max(round(experiment.quick_images / len(labels["images"])), 1)
         cfg.train_dataloader.batch_size = 8
     return cfg
