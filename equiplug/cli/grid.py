@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error("experiment 5 needs --source, the folder of VOC2012")
     models = list(dict.fromkeys(args.models or experiment.models))
     values = list(dict.fromkeys(args.values or experiment.values))
-    seeds = range(args.seeds or color.PRESETS[args.preset][1])
+    seeds = range(args.seeds or color.PRESETS[args.preset].seeds)
     root = args.work_dir.resolve() / f"{args.experiment}-{args.preset}"
 
     data = {value: _make_data(experiment, value, args) for value in values}

@@ -7,6 +7,7 @@ schedule, the variant gives the symmetry, and the experiment gives the data.
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from mmengine import Config
 
@@ -14,8 +15,16 @@ from ..paths import carried
 
 THESIS_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
 MODELS = (*THESIS_MODELS, "CIBm", "CEBm")
-#: A preset's config, its default number of seeds, and what it divides the widths by.
-PRESETS = {"quick": ("digits-quick", 1, 4), "full": ("digits", 1)}
+
+
+class Preset(NamedTuple):
+    config: str
+    seeds: int
+    #: What the backbone's widths are divided by.
+    narrowing: int
+
+
+PRESETS = {"quick": Preset("digits-quick", 1, 4), "full": Preset("digits", 5, 1)}
 
 
 @dataclass(frozen=True)

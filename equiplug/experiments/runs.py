@@ -5,6 +5,7 @@ import contextlib
 import io
 import json
 import statistics
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def result(folder: Path) -> dict | None:
 def finish(folder: Path, threads: int) -> None:
     """Trains to the last epoch, and scores that one."""
     torch.set_num_threads(threads)
+    warnings.filterwarnings("ignore", "Multi-processing start method")  # this worker was spawned
     cfg = Config(ast.literal_eval((folder / _SETTINGS).read_text(encoding="utf-8")))
     cfg.dump(folder / "config.py")  # for `equiplug test`
     cfg.work_dir, cfg.resume = str(folder), True

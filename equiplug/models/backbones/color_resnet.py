@@ -36,6 +36,8 @@ class ColorResNet(ResNet, Backbone):
         std: Likewise.
     """
 
+    is_init: bool
+
     def __init__(
         self,
         depth: int,
