@@ -6,15 +6,22 @@ another of our layers would hand it over, or, with ``--contiguous``, as ``torch.
 
 import argparse
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
-from peers import LAYOUTS, ExpandedGroupConv, GroupMax, StackedOrientations
+from peers import LAYOUTS, ExpandedGroupConv, GroupMax, R2Conv, StackedOrientations
 from timing import forward_job, race, training_job
 from torch import Tensor, nn
 
-from equiplug.nn import CEConv2d, GroupCosetMaxPool, SteerableCliffordConv2d
+from equiplug.nn import (
+    CEConv2d,
+    CliffordConv2d,
+    GroupCosetMaxPool,
+    RotConv2d,
+    SteerableCliffordConv2d,
+    SteerableGroupConv2d,
+)
 from equiplug.ops.layout import as_image, from_image
 
 
@@ -45,20 +52,35 @@ def ceconv() -> Iterator[Case]:
         yield Case(f"{batch} x {channels} to {out_channels} x {side}²", layer, x, peers)
 
 
-def steerable() -> Iterator[Case]:
-    """SteerableCliffordConv2d against a stacked 16-orientation convolution with max"""
-    for batch, channels, out_channels, size, padding, side in [
-        (32, 1, 16, 9, 0, 28),  # the first five are layers of the chapter's Table 5.1
-        (32, 16, 32, 7, 3, 20),
-        (32, 32, 36, 7, 3, 10),
-        (32, 36, 64, 7, 3, 5),
-        (32, 64, 96, 5, 0, 5),
-        (2, 8, 8, 5, 2, 128),  # and these are a detector's
-        (4, 16, 16, 3, 1, 80),
-        (4, 32, 32, 3, 1, 40),
-        (1, 64, 64, 3, 1, 64),
-    ]:
-        layer = SteerableCliffordConv2d(channels, out_channels, size, padding)
+#: Channels in and out, kernel size, padding and side of CL1 to CL6 of the chapter's Table 5.1.
+TABLE_5_1 = [
+    (1, 16, 9, 0, 28),
+    (16, 32, 7, 3, 20),
+    (32, 36, 7, 3, 10),
+    (36, 36, 7, 3, 10),
+    (36, 64, 7, 3, 5),
+    (64, 96, 5, 0, 5),
+]
+#: The same, after the batch size, for a detector's layers.
+DETECTOR = [
+    (2, 8, 8, 5, 2, 128),
+    (4, 16, 16, 3, 1, 80),
+    (4, 32, 32, 3, 1, 40),
+    (1, 64, 64, 3, 1, 64),
+]
+
+
+def _batched(batch: int, shapes: list[tuple]) -> list[tuple]:
+    return [(batch, *shape) for shape in shapes]
+
+
+def _name(batch: int, channels: int, out_channels: int, size: int, side: int) -> str:
+    return f"{batch} x {channels} to {out_channels} x {side}², {size}x{size}"
+
+
+def _against_stacked(build: Callable[..., nn.Module], shapes: list[tuple]) -> Iterator[Case]:
+    for batch, channels, out_channels, size, padding, side in shapes:
+        layer = build(channels, out_channels, size, padding)
         x = torch.randn(batch, channels, 2, side, side)
         peers = [
             (
@@ -67,8 +89,52 @@ def steerable() -> Iterator[Case]:
             )
             for form in LAYOUTS
         ]
-        shape = f"{batch} x {channels} to {out_channels} x {side}², {size}x{size}"
-        yield Case(shape, layer, x, peers)
+        yield Case(_name(batch, channels, out_channels, size, side), layer, x, peers)
+
+
+def clifford() -> Iterator[Case]:
+    """CliffordConv2d against a stacked 16-orientation convolution with max"""
+    return _against_stacked(CliffordConv2d, _batched(128, TABLE_5_1))
+
+
+def rotconv() -> Iterator[Case]:
+    """RotConv2d against a stacked 16-orientation convolution with max"""
+    return _against_stacked(RotConv2d, _batched(128, TABLE_5_1))
+
+
+def steerable() -> Iterator[Case]:
+    """SteerableCliffordConv2d against a stacked 16-orientation convolution with max"""
+    return _against_stacked(SteerableCliffordConv2d, _batched(32, TABLE_5_1) + DETECTOR)
+
+
+def _against_e2cnn(orientations: int) -> Iterator[Case]:
+    for batch, channels, out_channels, size, padding, side in [
+        (16, 24, 32, 7, 3, 20),  # CL2 to CL6 of SFCNN
+        *_batched(16, TABLE_5_1[2:]),
+        (1, 16, 16, 5, 2, 64),
+        (2, 32, 32, 3, 1, 40),
+        (1, 64, 64, 3, 1, 32),
+    ]:
+        layer = SteerableGroupConv2d(channels, out_channels, size, padding, orientations)
+        x = torch.randn(batch, channels, orientations, side, side)
+        peers = [
+            (
+                R2Conv(channels, out_channels, size, padding, orientations, form),
+                x.flatten(1, 2).to(memory_format=form),
+            )
+            for form in LAYOUTS
+        ]
+        yield Case(_name(batch, channels, out_channels, size, side), layer, x, peers)
+
+
+def group8() -> Iterator[Case]:
+    """SteerableGroupConv2d against e2cnn's R2Conv, at 8 orientations"""
+    return _against_e2cnn(8)
+
+
+def group16() -> Iterator[Case]:
+    """SteerableGroupConv2d against e2cnn's R2Conv, at 16 orientations"""
+    return _against_e2cnn(16)
 
 
 def coset() -> Iterator[Case]:
@@ -79,7 +145,10 @@ def coset() -> Iterator[Case]:
         yield Case(f"{batch} x {channels} x {side}²", GroupCosetMaxPool(), x, peers)
 
 
-SUITES = {suite.__name__: suite for suite in (ceconv, steerable, coset)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (ceconv, clifford, rotconv, steerable, group8, group16, coset)
+}
 
 
 def report(name: str, contiguous: bool, budget: float) -> None:

@@ -1,5 +1,8 @@
 """What other libraries compute for the same layers: one dense convolution on expanded filters."""
 
+import warnings
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -45,6 +48,41 @@ class StackedOrientations(nn.Module):
             stack, dim = responses.permute(0, 2, 3, 1).unflatten(3, (16, -1)), 3
         # amax is the faster forward, max the faster backward.
         return stack.max(dim).values if self.training else stack.amax(dim)
+
+
+class R2Conv(nn.Module):
+    """e2cnn's convolution between regular fields, on (N, C x G, H, W).
+
+    Evaluation runs the plain convolution that it exports, with the filters expanded once.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        out_channels: int,
+        size: int,
+        padding: int,
+        orientations: int,
+        layout: torch.memory_format,
+    ) -> None:
+        from e2cnn import gspaces
+        from e2cnn import nn as enn
+
+        super().__init__()
+        space = gspaces.Rot2dOnR2(orientations)
+        fields = (enn.FieldType(space, [space.regular_repr] * c) for c in (channels, out_channels))
+        with warnings.catch_warnings(action="ignore"):  # about its uint8 masks
+            conv = enn.R2Conv(*fields, size, padding)
+        # In a tuple, it is neither trained nor counted as a parameter.
+        self.exported = (conv.export().to(memory_format=layout),)
+        self.conv, self.wrap = conv.train(), partial(enn.GeometricTensor, type=conv.in_type)
+
+    def train(self, mode: bool = True) -> "R2Conv":
+        self.training = mode  # e2cnn's own eval() would expand the filters on every call
+        return self
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.conv(self.wrap(x)).tensor if self.training else self.exported[0](x)
 
 
 class GroupMax(nn.Module):

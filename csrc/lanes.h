@@ -59,6 +59,11 @@ EQUIPLUG_INLINE V square_root(V x) {
   }
 }
 
+template <class V>
+EQUIPLUG_INLINE V absolute(V x) {
+  return x < V{} ? -x : x;
+}
+
 // Taylor series, good to rounding for |angle| <= pi / 4.
 template <class Real, class V>
 EQUIPLUG_INLINE void small_sincos(V angle, V& sine, V& cosine) {
@@ -70,6 +75,17 @@ EQUIPLUG_INLINE void small_sincos(V angle, V& sine, V& cosine) {
     cosine = Real(1) - cosine * square * (Real(1) / Real(n * (n - 1)));
   }
   sine *= angle;
+}
+
+// The inverse of `small_sincos`. Each step cubes the error.
+template <class Real, class V>
+EQUIPLUG_INLINE V small_angle(V sine, V cosine) {
+  V angle = sine, s, c;
+  for (int step = 0; step < (sizeof(Real) == 8 ? 3 : 2); ++step) {
+    small_sincos<Real>(angle, s, c);
+    angle += sine * c - cosine * s;
+  }
+  return angle;
 }
 
 }  // namespace equiplug

@@ -13,4 +13,10 @@ TORCH_LIBRARY(equiplug, m) {
   m.def(
       "orientation_pool_backward(Tensor grad, Tensor out, Tensor state, Tensor probes, "
       "Tensor(a!) grad_x) -> ()");
+  m.def("strongest_turn(Tensor x, Tensor directions, Tensor(a!) out, Tensor(b!)? state) -> ()");
+  m.def("strongest_turn_backward(Tensor grad, Tensor out, Tensor state, Tensor(a!) grad_x) -> ()");
+  m.def(
+      "clifford_step(Tensor x, Tensor directions, float max_angle, float threshold, bool taylor, "
+      "Tensor(a!) out, Tensor(b!)? state) -> ()");
+  m.def("clifford_step_backward(Tensor grad, Tensor out, Tensor state, Tensor(a!) grad_x) -> ()");
 }

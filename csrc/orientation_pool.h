@@ -3,10 +3,9 @@
 #pragma once
 
 #include "field.h"
+#include "polar.h"
 
 namespace equiplug {
-
-constexpr int kMaxProbes = 64;
 
 // What backward needs at each site. The angle depends on two inputs, A and B: the responses
 // before and after the winner (parabola), or the winner's conv0 and conv2 (Clifford step).
@@ -28,9 +27,6 @@ struct Probes {
 
   EQUIPLUG_INLINE const Real* conv0() const { return table; }
   EQUIPLUG_INLINE const Real* conv2() const { return table + bins * size; }
-
-  // Lengths and divisors under this count as zero: their squares would underflow.
-  EQUIPLUG_INLINE static Real tiny() { return sizeof(Real) == 8 ? Real(1e-150) : Real(1e-18); }
 
   template <class V, class T>
   EQUIPLUG_INLINE void respond(const Real* rows, Fiber<T> coefficients, V* responses) const {
@@ -91,7 +87,7 @@ struct OrientationPool {
     const auto direction = refine(winner);
     const auto rival = find_rival(conv0, direction);
     const V lead = winner.response - rival_weight * rival.strength;
-    const auto silent = lead <= probes.tiny();
+    const auto silent = lead <= tiny<Real>();
     const V length = silent ? V{} : lead;
     out[at].set(0, length * direction.x);
     out[at].set(1, length * direction.y);
@@ -128,7 +124,7 @@ struct OrientationPool {
   EQUIPLUG_INLINE Direction<V> refine(const Winner<V>& w) const {
     V cosine, sine, by_a, by_b;
     if (probes.clifford) {
-      const V inverse = w.a > probes.tiny() ? Real(1) / square_root(w.a * w.a + w.b * w.b) : V{};
+      const V inverse = w.a > tiny<Real>() ? Real(1) / square_root(w.a * w.a + w.b * w.b) : V{};
       cosine = w.a * inverse;
       sine = w.b * inverse;
       by_a = -sine * inverse;
@@ -136,7 +132,7 @@ struct OrientationPool {
     } else {
       const Real half_step = Real(M_PI) / probes.bins;
       const V curvature = (w.response - w.a) + (w.response - w.b);
-      const V inverse = curvature > probes.tiny() ? Real(1) / curvature : V{};
+      const V inverse = curvature > tiny<Real>() ? Real(1) / curvature : V{};
       const V offset = half_step * (w.b - w.a) * inverse;
       small_sincos<Real>(offset, sine, cosine);
       by_a = (offset - half_step) * inverse;
@@ -184,17 +180,14 @@ struct OrientationPoolBackward {
     const int bins = probes.bins;
     const V one = splat<V>(Real(1));
     const auto saved = state[at];
-    const V x = out[at].template get<V>(0), y = out[at].template get<V>(1);
-    const V dx = grad[at].template get<V>(0), dy = grad[at].template get<V>(1);
     const V winner = saved.template get<V>(kWinner), rival = saved.template get<V>(kRival);
 
-    const V length = square_root(x * x + y * y);
-    const V d_length = length == V{} ? V{} : (dx * x + dy * y) / length;
-    const V d_angle = dy * x - dx * y + d_length * saved.template get<V>(kLengthByAngle);
+    const PolarGradient<V> d(grad[at], out[at]);
+    const V d_angle = d.angle + d.length * saved.template get<V>(kLengthByAngle);
     const V d_a = d_angle * saved.template get<V>(kAngleByA);
     const V d_b = d_angle * saved.template get<V>(kAngleByB);
-    const V d_rival = d_length * saved.template get<V>(kLengthByRival);
-    V d_best = d_length;
+    const V d_rival = d.length * saved.template get<V>(kLengthByRival);
+    V d_best = d.length;
 
     V d_conv0[kMaxProbes], d_conv2[kMaxProbes];
     V before = -one, after = -one;
@@ -240,12 +233,8 @@ void orientation_pool(
     const OptionalTensor& state) {
   check_field(x, "x");
   check_probes(probes, x);
-  check_table(directions, "directions", x, 2);
-  TORCH_CHECK_VALUE(
-      directions.size(0) == probes.size(1) && directions.size(1) == 2,
-      "directions must be (", probes.size(1), ", 2), not ", directions.sizes());
-  check_sites(out, "out", x, 2);
-  if (state) check_sites(*state, "state", x, kStateSize, probes.scalar_type());
+  check_directions(directions, probes.size(1), x);
+  check_vectors(out, state, kStateSize, x);
   EQUIPLUG_DISPATCH(x, "orientation_pool", [&] {
     using Real = real_t<scalar_t>;
     const OrientationPool<scalar_t> kernel{
@@ -264,8 +253,7 @@ void orientation_pool_backward(
   check_field(grad_x, "grad_x");
   check_probes(probes, grad_x);
   check_sites(grad, "grad", grad_x, 2);
-  check_sites(out, "out", grad_x, 2);
-  check_sites(state, "state", grad_x, kStateSize, probes.scalar_type());
+  check_vectors(out, state, kStateSize, grad_x);
   EQUIPLUG_DISPATCH(grad, "orientation_pool_backward", [&] {
     const OrientationPoolBackward<scalar_t> kernel{grad, out, state, grad_x, probes};
     Backend::for_each_site(kernel, {grad_x, grad, out, state});

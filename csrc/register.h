@@ -5,8 +5,10 @@
 
 #include <torch/library.h>
 
+#include "clifford_step.h"
 #include "coset_pool.h"
 #include "orientation_pool.h"
+#include "strongest_turn.h"
 #include "transform.h"
 
 namespace equiplug {
@@ -19,6 +21,10 @@ void register_kernels(torch::Library& m) {
   m.impl("coset_pool_backward", &coset_pool_backward<Backend>);
   m.impl("orientation_pool", &orientation_pool<Backend>);
   m.impl("orientation_pool_backward", &orientation_pool_backward<Backend>);
+  m.impl("strongest_turn", &strongest_turn<Backend>);
+  m.impl("strongest_turn_backward", &strongest_turn_backward<Backend>);
+  m.impl("clifford_step", &clifford_step<Backend>);
+  m.impl("clifford_step_backward", &clifford_step_backward<Backend>);
 }
 
 }  // namespace equiplug

@@ -6,7 +6,8 @@ import torch
 from helpers import LAYOUTS, assert_same_function, randn, relative_error
 
 from equiplug.ops import OrientationPool, orientation_pool
-from equiplug.ops.orientation import orientation_pool_definition, probe_angles
+from equiplug.ops.orientation import orientation_pool_definition
+from equiplug.ops.polar import probe_angles
 
 refinements = pytest.mark.parametrize("planes", [1, 2], ids=["parabola", "clifford"])
 

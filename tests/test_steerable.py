@@ -83,7 +83,7 @@ def test_kernels_match_the_definition(options, device, monkeypatch):
     layer = nn.SteerableCliffordConv2d(3, 4, 3, 1, **options).to(device, torch.float64)
 
     def definition(x):
-        monkeypatch.setattr("equiplug.ops.steerable_conv.has_kernels", lambda x: False)
+        monkeypatch.setattr("equiplug.ops.fused_conv.has_kernels", lambda x: False)
         return layer(x)
 
     assert_same_function(layer, definition, input_for(layer, 2, 8, 7, device=device))

@@ -1,27 +1,54 @@
 """Equivariant layers and the group actions that they commute with. Needs torch alone."""
 
 from ..ops import GroupCosetAvgPool, GroupCosetMaxPool
-from .actions import hue_matrix, roll_group, turn_field, turn_hue, turn_image
+from .actions import hue_matrix, roll_group, turn_field, turn_hue, turn_image, turn_orientations
 from .ceconv import CEConv2d
+from .clifford import CliffordConv2d, RotConv2d
+from .gradient import ImageGradient
 from .group import GroupBatchNorm2d, GroupMaxPool2d
 from .steerable import SteerableCliffordConv2d
-from .vector import VectorAvgPool2d, VectorBatchNorm2d, VectorMaxPool2d, VectorReLU, vector_lengths
+from .steerable_group import (
+    CliffordOrientationPool,
+    MaxOrientationPool,
+    SteerableGroupConv2d,
+    SteerableLiftingConv2d,
+)
+from .vector import (
+    MagnitudeBatchNorm2d,
+    VectorBatchNorm2d,
+    VectorDropout,
+    VectorReLU,
+    WindowNorm2d,
+    vector_lengths,
+)
+from .vector_pool import VectorAvgPool2d, VectorMaxPool2d
 
 __all__ = [
     "CEConv2d",
+    "CliffordConv2d",
+    "CliffordOrientationPool",
     "GroupBatchNorm2d",
     "GroupCosetAvgPool",
     "GroupCosetMaxPool",
     "GroupMaxPool2d",
+    "ImageGradient",
+    "MagnitudeBatchNorm2d",
+    "MaxOrientationPool",
+    "RotConv2d",
     "SteerableCliffordConv2d",
+    "SteerableGroupConv2d",
+    "SteerableLiftingConv2d",
     "VectorAvgPool2d",
     "VectorBatchNorm2d",
+    "VectorDropout",
     "VectorMaxPool2d",
     "VectorReLU",
+    "WindowNorm2d",
     "hue_matrix",
     "roll_group",
     "turn_field",
     "turn_hue",
     "turn_image",
+    "turn_orientations",
     "vector_lengths",
 ]

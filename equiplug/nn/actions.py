@@ -53,3 +53,14 @@ def turn_field(x: Tensor, quarter_turns: int = 1) -> Tensor:
     for _ in range(quarter_turns % 4):
         x = torch.stack([-x[:, :, 1], x[:, :, 0]], dim=2)
     return turn_image(x, quarter_turns)
+
+
+def turn_orientations(x: Tensor, quarter_turns: int = 1) -> Tensor:
+    """Turns the grid of (N, C, G, H, W) orientation channels, and rolls G by the same angle."""
+    check_tensor(x, "x", "N", "C", "G", "H", "W")
+    steps, rest = divmod(x.shape[2] * quarter_turns, 4)
+    if rest:
+        raise ValueError(
+            f"{quarter_turns} quarter turns do not map {x.shape[2]} orientations to one another"
+        )
+    return turn_image(x.roll(steps, dims=2), quarter_turns)

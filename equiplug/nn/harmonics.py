@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from ..ops.constants import constant
-from ..ops.orientation import probe_angles
+from ..ops.polar import probe_angles
 
 #: Higher harmonics cost time and are sampled badly by small rings.
 MAX_HARMONIC = 4

@@ -1,4 +1,4 @@
-"""Normalisation, activation and pooling of (N, C, 2, H, W) vector fields.
+"""Normalisation, activation and dropout of (N, C, 2, H, W) vector fields.
 
 Each decides by lengths alone, so all commute with a quarter turn of the field.
 """
@@ -7,12 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..ops.checks import check_covers, check_int, check_tensor, match_weight
+from ..ops.checks import check_int, check_tensor, match_weight
 from ..ops.constants import table_dtype
-from .grid import average, centred_window
 
 
-def _squared_lengths(x: Tensor) -> Tensor:
+def squared_lengths(x: Tensor) -> Tensor:
     along_x, along_y = x.to(table_dtype(x.dtype)).split(1, dim=2)
     return torch.addcmul(along_x * along_x, along_y, along_y)
 
@@ -20,9 +19,14 @@ def _squared_lengths(x: Tensor) -> Tensor:
 def vector_lengths(x: Tensor) -> Tensor:
     """(N, C, 2, H, W) to (N, C, H, W) scalars. A zero vector gets a zero gradient."""
     check_tensor(x, "x", "N", "C", 2, "H", "W")
-    squared = _squared_lengths(x).squeeze(2)
+    squared = squared_lengths(x).squeeze(2)
     zero = squared == 0
     return squared.masked_fill(zero, 1).sqrt().masked_fill(zero, 0).to(x.dtype)
+
+
+def _with_lengths(x: Tensor, old: Tensor, new: Tensor) -> Tensor:
+    """Stretches each vector from its old length to the new one, or to zero if that is negative."""
+    return x * (new.relu() / old.masked_fill(old < 1e-12, torch.inf)).unsqueeze(2)
 
 
 class VectorBatchNorm2d(nn.Module):
@@ -41,13 +45,54 @@ class VectorBatchNorm2d(nn.Module):
         x = match_weight(x, self.weight)
         variance = self.running_var
         if self.training and x.numel():
-            variance = _squared_lengths(x).mean(dim=(0, 2, 3, 4))
+            variance = squared_lengths(x).mean(dim=(0, 2, 3, 4))
             self.running_var.lerp_(variance.detach().to(self.running_var.dtype), self.momentum)
         scale = self.weight * (variance + self.eps).rsqrt()
         return x * scale.to(x.dtype).view(-1, 1, 1, 1)
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+class MagnitudeBatchNorm2d(nn.Module):
+    """Full batch normalisation of the vectors' lengths, and a ReLU, since a length has no sign.
+
+    A zero vector has no direction to grow in, and stays zero. It wraps a ``BatchNorm2d``, so
+    tools that freeze or synchronise those find it.
+    """
+
+    def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
+        super().__init__()
+        self.bn = nn.BatchNorm2d(num_features, eps, momentum)
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_tensor(x, "x", "N", self.bn.num_features, 2, "H", "W")
+        x = match_weight(x, self.bn.weight)
+        lengths = vector_lengths(x)
+        return _with_lengths(x, lengths, self.bn(lengths))
+
+
+class WindowNorm2d(nn.Module):
+    """Scales each image so that the mean square norm of its windows is one (Georgiou's Eq. 5.11).
+
+    Given the next layer's ``kernel_size``, it makes that layer's threshold mean the same on
+    every image. A blank image stays blank.
+    """
+
+    def __init__(self, kernel_size: int, eps: float = 1e-12) -> None:
+        super().__init__()
+        check_int(kernel_size, "kernel_size")
+        self.kernel_size, self.eps = kernel_size, eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_tensor(x, "x", "N", "C", 2, "H", "W")
+        real = table_dtype(x.dtype)
+        norms = torch.linalg.vector_norm(x, dim=(1, 2, 3, 4), keepdim=True, dtype=real)
+        share = self.kernel_size**2 / (x.shape[3] * x.shape[4])
+        return x * (share * norms.square() + self.eps).rsqrt().to(x.dtype)
+
+    def extra_repr(self) -> str:
+        return f"kernel_size={self.kernel_size}"
 
 
 class VectorReLU(nn.Module):
@@ -60,59 +105,22 @@ class VectorReLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", len(self.threshold), 2, "H", "W")
         x = match_weight(x, self.threshold)
-        lengths = vector_lengths(x).unsqueeze(2)
-        return x * (
-            (lengths - self.threshold.abs().view(-1, 1, 1, 1)).relu() / lengths.clamp(min=1e-12)
-        )
+        lengths = vector_lengths(x)
+        return _with_lengths(x, lengths, lengths - self.threshold.abs().view(-1, 1, 1))
 
 
-class _VectorPool(nn.Module):
-    def __init__(self, kernel_size: int, stride: int | None = None) -> None:
+class VectorDropout(nn.Module):
+    """In training, zeroes whole vectors with probability ``p`` and scales the others up."""
+
+    def __init__(self, p: float = 0.5) -> None:
         super().__init__()
-        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
-        check_int(self.kernel_size, "kernel_size")
-        check_int(self.stride, "stride")
+        if not 0 <= p <= 1:
+            raise ValueError(f"p must be a probability, not {p}")
+        self.p = p
 
-    def _window(self, x: Tensor) -> tuple[int, int]:
+    def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", "C", 2, "H", "W")
-        check_covers(x, [self.kernel_size] * 2)
-        return centred_window(x, self.kernel_size, self.stride)
+        return x * F.dropout(torch.ones_like(x[:, :, :1]), self.p) if self.training else x
 
     def extra_repr(self) -> str:
-        return f"kernel_size={self.kernel_size}, stride={self.stride}"
-
-
-class VectorAvgPool2d(_VectorPool):
-    """The mean vector of each window. Windows grow by what the stride would leave out."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return average(x, self._window(x), self.stride)
-
-
-class VectorMaxPool2d(_VectorPool):
-    """The longest vector of each window. Windows grow by what the stride would leave out.
-
-    Vectors within 1% of the longest are blended, because choosing among ties, as on a
-    symmetric patch, would favour one direction.
-    """
-
-    def forward(self, x: Tensor) -> Tensor:
-        window = self._window(x)
-        squared = _squared_lengths(x)
-        longest = F.max_pool2d(squared.squeeze(2), window, self.stride).unsqueeze(2)
-        floor = 0.98 * longest
-        total, weights = torch.zeros(()), torch.zeros(())
-        for vectors, lengths in zip(
-            self._taps(x, window), self._taps(squared, window), strict=True
-        ):
-            weight = (lengths - floor).relu()
-            total, weights = total + weight * vectors, weights + weight
-        return (total / weights.masked_fill(weights < 1e-18, torch.inf)).to(x.dtype)
-
-    def _taps(self, x: Tensor, window: tuple[int, int]) -> list[Tensor]:
-        rows, columns = x.shape[3] - window[0] + 1, x.shape[4] - window[1] + 1
-        return [
-            x[..., i : i + rows : self.stride, j : j + columns : self.stride]
-            for i in range(window[0])
-            for j in range(window[1])
-        ]
+        return f"p={self.p}"

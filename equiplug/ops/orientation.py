@@ -15,43 +15,32 @@ through zero instead of jumping, so rounding cannot flip it and its gradient des
 """
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import Function, once_differentiable
 
 from .checks import check_device, check_tensor
 from .constants import as_table, constant, table_dtype
-from .layout import laid_out_like, same_sites
-from .library import has_kernels, kernels
+from .finish import Finish
+from .library import kernels
+from .polar import check_bins, directions, probe_angles, tiny
 
-MAX_BINS = 64
 #: A little over one, so that a tie that rounding has upset still gives exactly zero.
 RIVAL_WEIGHT = 1.01
-_STATE_SIZE = 6  # the length of `State` in csrc/orientation_pool.h
-
-
-def probe_angles(bins: int) -> Tensor:
-    return torch.arange(bins, dtype=torch.float64) * (2 * math.pi / bins)
-
-
-def _directions(bins: int) -> Tensor:
-    return torch.stack([probe_angles(bins).cos(), probe_angles(bins).sin()], dim=1)
 
 
 def orientation_pool_definition(x: Tensor, probes: Tensor) -> Tensor:
     bins, real = probes.shape[1], table_dtype(x.dtype)
-    tiny = 1e-150 if real == torch.float64 else 1e-18  # whose square does not underflow
     conv0, *conv2 = torch.einsum("pbj,ncjhw->pncbhw", probes.to(real), x.to(real))
     best, winner = conv0.max(dim=2, keepdim=True)
 
     if conv2:
-        offset = torch.atan2(conv2[0].gather(2, winner), best.masked_fill(best <= tiny, 1))
+        offset = torch.atan2(conv2[0].gather(2, winner), best.masked_fill(best <= tiny(best), 1))
     else:
         before, after = (conv0.gather(2, (winner + step) % bins) for step in (-1, 1))
         curvature = (best - before) + (best - after)
-        offset = (after - before) / curvature.masked_fill(curvature <= tiny, math.inf)
+        offset = (after - before) / curvature.masked_fill(curvature <= tiny(best), math.inf)
         offset = offset * (math.pi / bins)
     angles = constant(probe_angles, bins, like=x)
     angle = angles[winner] + offset
@@ -59,50 +48,30 @@ def orientation_pool_definition(x: Tensor, probes: Tensor) -> Tensor:
     discount = 1 - (angles.view(-1, 1, 1) - angle).cos().relu()
     rival = (discount * conv0).max(dim=2, keepdim=True).values.relu()
     lead = best - RIVAL_WEIGHT * rival
-    length = lead.masked_fill(lead <= tiny, 0)
+    length = lead.masked_fill(lead <= tiny(best), 0)
     return (length * torch.cat([angle.cos(), angle.sin()], dim=2)).to(x.dtype)
 
 
-def new_state(out: Tensor) -> Tensor:
-    """Room for what the backward pass keeps of each vector in ``out``."""
-    return same_sites(out, _STATE_SIZE, table_dtype(out.dtype))
+@dataclass(frozen=True)
+class OrientationPooling(Finish):
+    """:func:`orientation_pool` by a kernel table."""
 
+    probes: Tensor
+    state_size = 6  # the length of `State` in csrc/orientation_pool.h
 
-def pool_into(out: Tensor, state: Tensor | None, x: Tensor, probes: Tensor) -> None:
-    directions = constant(_directions, probes.shape[1], like=x)
-    kernels().orientation_pool(x, probes, directions, RIVAL_WEIGHT, out, state)
+    @property
+    def coefficients(self) -> int:
+        return self.probes.shape[2]
 
+    def definition(self, x: Tensor) -> Tensor:
+        return orientation_pool_definition(x, self.probes)
 
-def pool_gradient_into(
-    grad_x: Tensor, grad: Tensor, out: Tensor, state: Tensor, probes: Tensor
-) -> Tensor:
-    kernels().orientation_pool_backward(laid_out_like(grad, out), out, state, probes, grad_x)
-    return grad_x
+    def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
+        table = constant(directions, self.probes.shape[1], like=x)
+        kernels().orientation_pool(x, self.probes, table, RIVAL_WEIGHT, out, state)
 
-
-class _OrientationPool(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, probes: Tensor, training: bool) -> Tensor:
-        out = same_sites(x, 2)
-        state = new_state(out) if training else None
-        pool_into(out, state, x, probes)
-        ctx.save_for_backward(out, state, probes)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        out, state, probes = ctx.saved_tensors
-        grad_x = same_sites(out, probes.shape[2])
-        return pool_gradient_into(grad_x, grad, out, state, probes), None, None
-
-
-def check_bins(bins: int) -> None:
-    if not isinstance(bins, int) or bins % 4 or not 0 < bins <= MAX_BINS:
-        raise ValueError(
-            f"bins must be a multiple of 4, so that a quarter turn maps probes to probes, "
-            f"and at most {MAX_BINS}, not {bins!r}"
-        )
+    def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
+        kernels().orientation_pool_backward(grad, *saved, self.probes, grad_x)
 
 
 def orientation_pool(x: Tensor, probes: Tensor) -> Tensor:
@@ -113,10 +82,7 @@ def orientation_pool(x: Tensor, probes: Tensor) -> Tensor:
     check_bins(probes.shape[1])
     check_tensor(x, "x", "N", "C", probes.shape[2], "H", "W")
     check_device(probes, "probes", x, "x")
-    if not has_kernels(x):
-        return orientation_pool_definition(x, probes)
-    training = torch.is_grad_enabled() and x.requires_grad
-    return _OrientationPool.apply(x, as_table(probes, x), training)
+    return OrientationPooling(as_table(probes, x))(x)
 
 
 class OrientationPool(nn.Module):

@@ -21,6 +21,7 @@ class Slot(Enum):
     """Each holds one tensor at a time in each thread."""
 
     PATCH = auto()
+    PROJECTIONS = auto()
     FEATURES = auto()
     MIXED = auto()
 

@@ -7,11 +7,13 @@ mix and synthesise one tile before the next, and analyse it again in the backwar
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import torch.nn.functional as F
 from torch import Tensor
 
 from .layout import CONTIGUOUS, PIXEL_MAJOR, Layout
 from .library import kernels
 from .scratch import Slot, scratch
+from .transform import analyse_definition
 
 # On a GPU tiles only bound the memory; small ones would waste it on launches.
 TILE_BYTES = {"cpu": 10 << 20, "cuda": 512 << 20}
@@ -66,6 +68,10 @@ class Windows:
         """The rows and columns of windows that fit ``x`` when it is padded on all sides."""
         reach = 2 * self.padding - self.basis.shape[2]
         return [(side + reach) // self.stride + 1 for side in x.shape[3:]]
+
+    def definition(self, x: Tensor) -> Tensor:
+        """The features of every window."""
+        return analyse_definition(F.pad(x, [self.padding] * 4), self.basis, self.stride)
 
     def analyse(self, x: Tensor, tile: Tile) -> Tensor:
         features = scratch(self.slot, x, tile.shape(x.shape[1], len(self.basis)), self.layout)

@@ -1,0 +1,58 @@
+// The responses of a filter's four quarter turns, from five products and back.
+// equiplug/ops/turned.py explains the products.
+#pragma once
+
+#include "field.h"
+#include "polar.h"
+
+namespace equiplug {
+
+constexpr int kProducts = 5;
+
+// A site's coefficients are (kProducts, filters), flattened.
+template <class T>
+struct QuarterTurns {
+  Fiber<T> products;
+  int filters;
+
+  // Turn q of the filter goes to responses[q * step].
+  template <class V>
+  EQUIPLUG_INLINE void respond(int filter, V* responses, int step) const {
+    V p[kProducts];
+    for (int i = 0; i < kProducts; ++i) p[i] = products.template get<V>(i * filters + filter);
+    const V real = p[2] + p[3], imaginary = p[4] - p[2] + p[3];
+    responses[0] = (p[0] + p[1]) + real;
+    responses[step] = (p[0] - p[1]) - imaginary;
+    responses[2 * step] = (p[0] + p[1]) - real;
+    responses[3 * step] = (p[0] - p[1]) + imaginary;
+  }
+
+  // The adjoint of `respond`.
+  template <class V>
+  EQUIPLUG_INLINE void collect(int filter, const V (&grads)[4]) const {
+    const V real = grads[0] - grads[2], imaginary = grads[3] - grads[1];
+    const V even = grads[0] + grads[2], odd = grads[1] + grads[3];
+    const V p[kProducts] = {even + odd, even - odd, real - imaginary, real + imaginary, imaginary};
+    for (int i = 0; i < kProducts; ++i) products.set(i * filters + filter, p[i]);
+  }
+};
+
+// A patch that a half turn leaves unchanged answers opposite filters alike: it has no direction.
+template <class Real, class V>
+EQUIPLUG_INLINE auto ties(V best, V opposite) {
+  const Real tolerance = sizeof(Real) == 8 ? Real(1e-10) : Real(1e-4);
+  return best - opposite <= tolerance * absolute(best);
+}
+
+// How many filters `x` has products of, if `extra` of them are not turned copies.
+inline int count_filters(const Tensor& x, const char* name, int extra) {
+  check_field(x, name);
+  const int64_t filters = x.size(2) / kProducts, bins = 4 * (filters - extra);
+  TORCH_CHECK_VALUE(
+      x.size(2) % kProducts == 0 && bins > 0 && bins <= kMaxProbes,
+      name, " must hold ", kProducts, " products for each of ", 1 + extra, " to ",
+      kMaxProbes / 4 + extra, " filters, not ", x.sizes());
+  return filters;
+}
+
+}  // namespace equiplug

@@ -1,0 +1,119 @@
+"""The two layers that Georgiou's chapter compares: Clifford convolution, and max-pooling."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.clifford_step import CliffordStep
+from ..ops.constants import constant
+from ..ops.finish import Finish
+from ..ops.fused_conv import fused_conv, windows_for
+from ..ops.polar import check_bins
+from ..ops.turned import StrongestTurn
+from .orbits import OrbitBasis
+from .turning_conv import TurningConv
+
+
+class _BilinearConv(TurningConv):
+    """A (C', C, 2, k, k) filter of vectors, tried in ``bins`` bilinearly turned copies."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        padding: int = 0,
+        bins: int = 16,
+        stride: int = 1,
+        disc: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, padding, stride)
+        check_bins(bins)
+        self.bins, self.basis = bins, OrbitBasis(kernel_size, disc)
+        self.weight = nn.Parameter(
+            torch.empty(out_channels, in_channels, 2, kernel_size, kernel_size)
+        )
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Filters of about unit norm."""
+        support = self.basis.support().to(self.weight)
+        self.weight.normal_().mul_(support * (2 * self.in_channels * support.sum()).rsqrt())
+
+    def convolve(self, x: Tensor, finish: Finish, conv2: bool) -> Tensor:
+        check_bins(self.bins)
+        x, padding = self.prepare(x, 2)
+        analysis = constant(OrbitBasis.analysis, self.basis, like=x)
+        blocks = self.basis.matrices(self.weight.to(x.dtype), self.bins, conv2)
+        return fused_conv(x, windows_for(x, analysis, self.stride, padding), blocks, finish)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"
+
+
+class RotConv2d(_BilinearConv):
+    """RotEqNet's layer: the largest response of ``bins`` turned filters, along that one's angle.
+
+    (N, C, 2, H, W) to (N, C', 2, H', W'). A quarter turn of the input turns the output's grid
+    and vectors. The vector is zero if no response is positive, and its angle has no gradient.
+    The arguments are those of :class:`CliffordConv2d`.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.convolve(x, StrongestTurn(self.bins), conv2=False)
+
+
+class CliffordConv2d(_BilinearConv):
+    """The layer of Georgiou, "Clifford convolution inspired orientation equivariant CNNs".
+
+    (N, C, 2, H, W) to (N, C', 2, H', W'). A quarter turn of the input turns the output's grid
+    and vectors.
+
+    Of the filter's four quarter turns, the one with the highest conv0 measures the angle phi
+    as atan2(conv2, conv0). The turned copy nearest to phi gives the length. Gradients follow
+    Eq. 5.7 to 5.10, which smooth over the choice of copy, so ``gradcheck`` does not apply.
+
+    Args:
+        bins: How many turned copies; a multiple of 4. It may change after training.
+        stride: The step between windows, which stay centred on the image.
+        disc: Whether to use only the taps within ``kernel_size / 2`` of the centre. The others
+            leave the window when the filter turns.
+        correction: From the nearest copy's response to phi's: ``"cosine"`` (Eq. 5.5) or
+            ``"taylor"`` (Eq. 5.6).
+        max_angle: The output is zero where phi is further than this from the winning probe.
+        threshold: The output is zero where conv0 and conv2 are both smaller than this.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        padding: int = 0,
+        bins: int = 16,
+        stride: int = 1,
+        disc: bool = True,
+        correction: str = "cosine",
+        max_angle: float = math.pi / 2,
+        threshold: float = 1e-3,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, padding, bins, stride, disc)
+        if correction not in ("cosine", "taylor"):
+            raise ValueError(f"correction must be 'cosine' or 'taylor', not {correction!r}")
+        if not 0 < max_angle <= math.pi:
+            raise ValueError(f"max_angle must be in radians, above 0 and up to pi, not {max_angle}")
+        if not 0 <= threshold < math.inf:
+            raise ValueError(f"threshold must be finite and at least 0, not {threshold}")
+        self.correction, self.max_angle, self.threshold = correction, max_angle, threshold
+
+    def forward(self, x: Tensor) -> Tensor:
+        step = CliffordStep(self.bins, self.max_angle, self.threshold, self.correction == "taylor")
+        return self.convolve(x, step, conv2=True)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{super().extra_repr()}, correction={self.correction!r}, "
+            f"max_angle={self.max_angle:.3g}, threshold={self.threshold:g}"
+        )

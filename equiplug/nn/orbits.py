@@ -1,0 +1,104 @@
+"""Filters of free taps: their turned copies, and the products of :mod:`equiplug.ops.turned`.
+
+A filter or a window is a (2, size, size) field, flattened.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..ops.constants import constant
+
+
+@dataclass(frozen=True)
+class OrbitBasis:
+    """The taps of a ``size`` x ``size`` filter: all, or those on the disc that fits inside."""
+
+    size: int
+    disc: bool
+
+    def support(self) -> Tensor:
+        """(size, size): which taps count."""
+        return self._taps().abs() <= (self.size / 2 if self.disc else math.inf)
+
+    def turn(self, angle: float) -> Tensor:
+        """The matrix that turns a filter's vectors, and its grid by bilinear interpolation."""
+        taps, inside = self._taps().flatten(), self.support().flatten()
+        cos, sin = math.cos(angle), math.sin(angle)
+        offsets = torch.view_as_real(taps[:, None] * complex(cos, -sin) - taps)
+        grid = (1 - offsets.abs()).relu().prod(dim=2) * (inside[:, None] & inside)
+        return torch.kron(grid.new_tensor([[cos, -sin], [sin, cos]]), grid)
+
+    def analysis(self) -> Tensor:
+        """(features, 2, size, size): the window's factor of each product."""
+        return torch.cat(self._factors(1)).unflatten(1, (2, self.size, self.size))
+
+    def matrices(self, weight: Tensor, bins: int, conv2: bool) -> list[Tensor]:
+        """The five blocks for a (C', C, 2, size, size) weight.
+
+        Their filters are the turns within the first quarter, and then the one for conv2. With
+        that one comes the chapter's rule for the gradient of a turn.
+        """
+        forward, backward = (
+            constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
+            for back in (False, conv2)
+        )
+        factors = _Product.apply(weight.flatten(2).flatten(0, 1).T, forward, backward)
+        factors = factors.view(bins // 4 + conv2, -1, *weight.shape[:2]).transpose(1, 2)
+        return [part.flatten(2).flatten(0, 1) for part in factors.split(self._block_sizes, dim=2)]
+
+    def _filter_table(self, bins: int, conv2: bool, back: bool) -> Tensor:
+        """From a filter to the factors of its turned copies.
+
+        With ``back``, each turn is replaced by the matrix whose transpose turns back (Eq. 5.8).
+        """
+        angles = [2 * math.pi * b / bins for b in range(bins // 4)]
+        turns = [self.turn(-angle).T if back else self.turn(angle) for angle in angles]
+        if conv2:
+            x, y = self.turn(0).chunk(2)
+            turns.append(torch.cat([-y, x]))
+        return (torch.cat(self._factors(-1)) @ torch.stack(turns)).flatten(0, 1)
+
+    def _factors(self, sign: int) -> list[Tensor]:
+        """The rows of each product. Windows (+1) and filters (-1) differ only in the last."""
+        z0, z1, z2, z3 = (self._frequency(f) for f in range(4))
+        u = torch.cat([z1, z3.conj()])
+        both_parts = (torch.cat([z.real, z.imag]) for z in (z0, z2))
+        return [*both_parts, u.real, u.imag, u.real + sign * u.imag]
+
+    def _frequency(self, f: int) -> Tensor:
+        """Complex rows: this frequency of each orbit, its vectors taken relative to the centre."""
+        taps = self._taps().flatten()
+        starts = taps[(taps.real > 0) & (taps.imag >= 0) & self.support().flatten()]
+        orbit = [(starts[:, None] * 1j**t == taps).to(taps.dtype) for t in range(4)]
+        rows = torch.stack([at * (-1j) ** ((f + 1) * t) / 2 for t, at in enumerate(orbit)]).sum(0)
+        if f == 3 and self.size % 2:  # the centre only has its vector turned
+            rows = torch.cat([rows, (taps == 0).to(taps.dtype)[None]])
+        return torch.cat([rows, 1j * rows], dim=1)
+
+    @functools.cached_property
+    def _block_sizes(self) -> list[int]:
+        with torch.device("cpu"):
+            return [len(rows) for rows in self._factors(1)]
+
+    def _taps(self) -> Tensor:
+        """x + iy of each tap, from the centre."""
+        side = torch.arange(self.size, dtype=torch.float64) - (self.size - 1) / 2
+        return side + 1j * side[:, None]
+
+
+class _Product(torch.autograd.Function):
+    """``forward @ x`` in the tables' precision, with the gradient of ``backward @ x``."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
+        ctx.table = backward
+        return (forward @ x.to(forward.dtype)).to(x.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return (ctx.table.T @ grad.to(ctx.table.dtype)).to(grad.dtype), None, None

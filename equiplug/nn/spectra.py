@@ -1,0 +1,137 @@
+"""Steerable filters between orientation channels, in the Fourier basis of the turns.
+
+Write a channel's G slices as frequencies, ``x[g] = sum_l exp(i l theta_g) x_l``. Reading harmonic
+m of ``x_l`` gives a number that turns at frequency ``j = l + m``. So output frequency j is one
+matrix product over the features ``conj(psi(m, r)) . x_(j - m)``, and no other feature reaches it.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..ops.polar import probe_angles
+from .harmonics import SteerableBasis, Term, ring_harmonic
+
+
+class Band(NamedTuple):
+    """An output frequency, and the terms that reach it."""
+
+    frequency: int
+    terms: list[Term]
+    #: Frequencies 0 and G / 2 are real, and for them harmonic -m says no more than m.
+    is_real: bool
+
+    @property
+    def features(self) -> int:
+        return 2 * len(self.terms) - self.is_real * sum(not t.harmonic for t in self.terms)
+
+
+def _waves(slices: int, frequency: int, angles: Tensor) -> Tensor:
+    """The columns for one frequency of the orthonormal basis over ``slices``, at ``angles``."""
+    wave = torch.exp(1j * frequency * angles) / math.sqrt(slices)
+    if 2 * frequency % slices == 0:
+        return wave[:, None]
+    return torch.stack([wave, 1j * wave], dim=1) * math.sqrt(2)
+
+
+@dataclass(frozen=True)
+class GroupBasis:
+    """``size`` x ``size`` filters from ``inputs`` slices, 1 or G, to ``orientations``."""
+
+    size: int
+    inputs: int
+    orientations: int
+
+    @functools.cached_property
+    def bands(self) -> list[Band]:
+        count, bands = self.orientations, []
+        mirrored = [Term(-m, radius) for m, radius in self._terms if m]
+        for j in range(count // 2 + 1):
+            is_real = 2 * j % count == 0
+            terms = self._terms if is_real else self._terms + mirrored
+            terms = [t for t in terms if (j - t.harmonic) % count < self.inputs]
+            if terms:
+                bands.append(Band(j, terms, is_real))
+        return bands
+
+    @property
+    def features(self) -> int:
+        """Also the number of real weights for each pair of channels."""
+        return sum(band.features for band in self.bands)
+
+    def spectrum(self) -> Tensor:
+        """(G, G, 1, 1): from the input's slices to the real components of their frequencies."""
+        angles = probe_angles(self.inputs)
+        columns = [_waves(self.inputs, f, angles).real for f in range(self.inputs // 2 + 1)]
+        return torch.cat(columns, dim=1).T[..., None, None]
+
+    def rings(self) -> Tensor:
+        """(T, 1, size, size): the real and, if it has one, the imaginary part of each psi."""
+        psi = torch.stack([ring_harmonic(self.size, term) for term in self._terms])
+        return torch.cat([psi.real, psi.imag[[bool(t.harmonic) for t in self._terms]]])[:, None]
+
+    def across(self) -> Tensor:
+        """(features, T x G, 1, 1): from the rings of the spectrum to each band's features."""
+        spectrum, angles = self.spectrum().flatten(1), probe_angles(self.inputs)
+        rows = []
+        for band in self.bands:
+            real, imaginary = [], []
+            for term in band.terms:
+                wave = torch.exp(1j * (term.harmonic - band.frequency) * angles)
+                row = torch.kron(self._conjugate(term), spectrum.to(wave.dtype) @ wave)
+                if band.is_real and not term.harmonic:
+                    real.append(row.real)
+                else:  # each part holds half of the variance
+                    real.append(row.real * math.sqrt(2))
+                    imaginary.append(row.imag * math.sqrt(2))
+            rows += real + imaginary
+        return torch.stack(rows)[..., None, None] / math.sqrt(self.inputs)
+
+    def analysis(self) -> Tensor:
+        """(features, G, size, size): :meth:`spectrum`, :meth:`rings` and :meth:`across` in one."""
+        across = self.across().view(self.features, -1, self.inputs) @ self.spectrum().flatten(1)
+        return torch.einsum("ftg,tyx->fgyx", across, self.rings()[:, 0])
+
+    def matrices(self, weight: Tensor) -> list[Tensor]:
+        """The real matrix of each band, from a (C', features, C) weight."""
+        blocks = []
+        parts = weight.split([band.features for band in self.bands], dim=1)
+        for band, part in zip(self.bands, parts, strict=True):
+            block = part.flatten(1)
+            if not band.is_real:
+                real, imaginary = block.chunk(2, dim=1)
+                block = torch.cat([block, torch.cat([-imaginary, real], dim=1)])
+            blocks.append(block)
+        return blocks
+
+    def synthesis(self) -> Tensor:
+        """(G, coefficients): from the bands' outputs to slices."""
+        return self.probes(self.orientations, conv2=False)[0]
+
+    def probes(self, bins: int, conv2: bool) -> Tensor:
+        """The table of :func:`~equiplug.ops.orientation_pool` for the bands' outputs.
+
+        conv2 takes the imaginary parts, each over minus its frequency: near a peak, its ratio
+        to conv0 is then the angle to that peak.
+        """
+        angles, planes = probe_angles(bins), []
+        for band in self.bands:
+            waves = _waves(self.orientations, band.frequency, angles)
+            turns = torch.zeros_like(waves.real) if band.is_real else -waves.imag / band.frequency
+            planes.append(torch.stack([waves.real, turns]))
+        return torch.cat(planes, dim=2)[: 1 + conv2]
+
+    def _conjugate(self, term: Term) -> Tensor:
+        """conj(psi) as a combination of :meth:`rings`."""
+        m, radius = term
+        real = torch.tensor([t == (abs(m), radius) for t in self._terms], dtype=torch.float64)
+        imaginary = real[[bool(t.harmonic) for t in self._terms]]
+        return torch.cat([real + 0j, imaginary * (-1j if m > 0 else 1j)])
+
+    @functools.cached_property
+    def _terms(self) -> list[Term]:
+        return SteerableBasis(self.size, frequency=0, with_conv2=False).terms

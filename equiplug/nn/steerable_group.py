@@ -1,0 +1,155 @@
+"""Steerable convolutions whose features have one slice for each orientation."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..ops.checks import check_int, check_tensor
+from ..ops.constants import constant
+from ..ops.finish import Finish, LinearFinish
+from ..ops.fused_conv import fused_conv, windows_for
+from ..ops.orientation import OrientationPooling
+from ..ops.polar import MAX_BINS, directions
+from ..ops.slice_windows import slice_windows
+from ..ops.transform import analyse
+from .spectra import GroupBasis
+from .turning_conv import TurningConv
+
+MAX_ORIENTATIONS = 64
+
+
+class _SpectralConv(TurningConv):
+    """Mixes channels frequency by frequency, with a (C', features, C) weight."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, basis: GroupBasis, padding: int, stride: int
+    ) -> None:
+        super().__init__(in_channels, out_channels, basis.size, padding, stride)
+        check_int(basis.orientations, "orientations", minimum=2)
+        if basis.orientations > MAX_ORIENTATIONS:
+            raise ValueError(
+                f"orientations must be at most {MAX_ORIENTATIONS}, not {basis.orientations}"
+            )
+        self.basis, self.orientations = basis, basis.orientations
+        self.weight = nn.Parameter(torch.empty(out_channels, basis.features, in_channels))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Keeps the variance of the input."""
+        products = sum(band.features * (2 - band.is_real) for band in self.basis.bands)
+        nn.init.normal_(self.weight, std=math.sqrt(self.orientations / products / self.in_channels))
+
+    def convolve(self, x: Tensor, padding: int, finish: Finish) -> Tensor:
+        basis = self.basis
+        if basis.inputs == 1 or basis.size == 1:
+            analysis = constant(GroupBasis.analysis, basis, like=x)
+            windows = windows_for(x, analysis, self.stride, padding)
+        else:
+            tables = GroupBasis.spectrum, GroupBasis.rings, GroupBasis.across
+            spectrum, rings, across = (constant(table, basis, like=x) for table in tables)
+            x, windows = analyse(x, spectrum), slice_windows(rings, across, self.stride, padding)
+        return fused_conv(x, windows, basis.matrices(self.weight.to(x.dtype)), finish)
+
+    def extra_repr(self) -> str:
+        return f"{super().extra_repr()}, orientations={self.orientations}"
+
+
+class SteerableGroupConv2d(_SpectralConv):
+    """The convolution over positions and orientations of Weiler et al.'s SFCNN.
+
+    (N, C, G, H, W) to (N, C', G, H', W'). Slice g answers the filter turned by g / G of a turn,
+    so turning the image by 1 / G turns the grid and rolls G by +1. That is exact for half and
+    quarter turns, at any image size, and as good as the pixels allow for the others.
+
+    Args:
+        orientations: G, from 2 to 64.
+        stride: The step between windows, which stay centred on the image.
+    """
+
+    lifts = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        padding: int = 0,
+        orientations: int = 16,
+        stride: int = 1,
+        bias: bool = True,
+    ) -> None:
+        basis = GroupBasis(kernel_size, 1 if self.lifts else orientations, orientations)
+        super().__init__(in_channels, out_channels, basis, padding, stride)
+        self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, padding = self.prepare(x, None if self.lifts else self.orientations)
+        synthesis = constant(GroupBasis.synthesis, self.basis, like=x)
+        out = self.convolve(x, padding, LinearFinish(synthesis))
+        return out if self.bias is None else out.add_(self.bias.view(-1, 1, 1, 1))
+
+
+class SteerableLiftingConv2d(SteerableGroupConv2d):
+    """The same from an image, (N, C, H, W), to (N, C', G, H', W')."""
+
+    lifts = True
+
+
+class CliffordOrientationPool(_SpectralConv):
+    """(N, C, G, H, W) to (N, C', 2, H, W). Rolling G by +1 turns the vectors by 1 / G of a turn.
+
+    Each output channel has a learned pattern over the input's channels and orientations. Its
+    vector points at the angle, between slices too, by which the pattern must turn to match best.
+
+    Frequency f of a channel's slices is a vector that turns f times as fast as the image, and
+    the pattern has a free vector to meet each. Vectors made by giving each slice its own
+    direction would be parallel to a filter's made the same way, and leave conv2 at zero.
+
+    Args:
+        orientations: G. Probes must fall on every slice and every quarter turn, so G is at
+            least 3 and its least common multiple with 4 at most 64.
+        refine: How to find the angle between probes: ``"clifford"``, the chapter's
+            atan2(conv2, conv0), or ``"parabola"`` through the winner's neighbours.
+    """
+
+    def __init__(
+        self, in_channels: int, out_channels: int, orientations: int = 16, refine: str = "clifford"
+    ) -> None:
+        check_int(orientations, "orientations", minimum=3)
+        if refine not in ("parabola", "clifford"):
+            raise ValueError(f"refine must be 'parabola' or 'clifford', not {refine!r}")
+        step = math.lcm(orientations, 4)
+        if step > MAX_BINS:
+            raise ValueError(
+                f"orientations={orientations} needs {step} probes, and the limit is {MAX_BINS}"
+            )
+        super().__init__(in_channels, out_channels, GroupBasis(1, orientations, orientations), 0, 1)
+        self.bins, self.refine = step * math.ceil(16 / step), refine
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, padding = self.prepare(x, self.orientations)
+        conv2 = self.refine == "clifford"
+        probes = constant(GroupBasis.probes, self.basis, self.bins, conv2, like=x)
+        return self.convolve(x, padding, OrientationPooling(probes))
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.in_channels}, {self.out_channels}, orientations={self.orientations}, "
+            f"refine={self.refine!r}"
+        )
+
+
+class MaxOrientationPool(nn.Module):
+    """(N, C, G, H, W) to (N, C, 2, H, W): the largest slice, if positive, along its own angle.
+
+    Rolling G by +1 turns the vectors by 1 / G of a turn. Slices that tie to rounding share the
+    vector, so it vanishes on a symmetric patch. The angle has no gradient.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        check_tensor(x, "x", "N", "C", "G", "H", "W")
+        best = x.amax(dim=2, keepdim=True).relu()
+        winners = (x >= best * (1 - min(256 * torch.finfo(x.dtype).eps, 0.01))).to(x.dtype)
+        table = constant(directions, x.shape[2], like=x).T[..., None, None]
+        return best * analyse(winners, table) / winners.sum(dim=2, keepdim=True).clamp(min=1)

@@ -1,0 +1,64 @@
+"""How Georgiou's layer turns responses into a vector (his Sections 5.3 and 5.4)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from .constants import constant
+from .finish import Finish
+from .library import kernels
+from .polar import directions, tiny
+from .turned import PRODUCTS, ties, turned_responses
+
+
+@dataclass(frozen=True)
+class CliffordStep(Finish):
+    """Takes the products of ``bins / 4`` turned filters, and of one more that gives conv2.
+
+    That one is the filter with its vectors, but not its grid, turned by a quarter.
+    """
+
+    bins: int
+    max_angle: float
+    threshold: float
+    taylor: bool
+    state_size = 7  # the length of `CliffordState` in csrc/clifford_step.h
+
+    @property
+    def coefficients(self) -> int:
+        return PRODUCTS * (self.bins // 4 + 1)
+
+    def definition(self, x: Tensor) -> Tensor:
+        turns = turned_responses(x)
+        conv0, probe = turns[:, :, :, 0].max(dim=2, keepdim=True)
+        conv2 = turns[:, :, :, -1].gather(2, probe)
+        silent = torch.maximum(conv0.abs(), conv2.abs()) < max(self.threshold, tiny(conv0))
+        silent |= ties(turns[:, :, :, 0], probe)
+        residual = torch.atan2(conv2, conv0.masked_fill(silent, 1))  # Eq. 5.1 and 5.10
+        silent = silent | (residual.abs() > self.max_angle)
+        phi = residual + probe.to(residual.dtype) * (math.pi / 2)
+
+        step = 2 * math.pi / self.bins
+        nearest = (phi.detach() / step).round()
+        epsilon = phi - nearest * step
+        responses = turns[:, :, :, :-1].flatten(2, 3)
+        before, at, after = (
+            responses.gather(2, (nearest.long() + offset) % self.bins) for offset in (-1, 0, 1)
+        )
+        slope = (after - before) / (2 * step)  # Eq. 5.9
+        if self.taylor:
+            length = at + slope * epsilon  # Eq. 5.6
+        else:
+            # Eq. 5.5. The second term is zero, and gives phi the gradient of Eq. 5.8.
+            length = (at + slope * (phi - phi.detach())) / epsilon.detach().cos()
+        vectors = length.masked_fill(silent, 0) * torch.cat([phi.cos(), phi.sin()], dim=2)
+        return vectors.to(x.dtype)
+
+    def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
+        table = constant(directions, self.bins, like=x)
+        kernels().clifford_step(x, table, self.max_angle, self.threshold, self.taylor, out, state)
+
+    def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
+        kernels().clifford_step_backward(grad, *saved, grad_x)

@@ -1,0 +1,99 @@
+"""Analysis, block-diagonal mixing and a finishing step, fused tile by tile.
+
+Block i of the mixing is a (J_i x C', F_i x C) matrix. It maps the next F_i features of all
+input channels to the next J_i coefficients of all output channels.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import Function, once_differentiable
+
+from .finish import Finish
+from .layout import PIXEL_MAJOR, PLANAR, as_rows, empty, from_image, laid_out_like
+from .library import has_kernels
+from .scratch import Slot, scratch
+from .tiles import Tile, Windows, tiles
+
+_SIMD_LANES = 8
+
+
+def windows_for(x: Tensor, basis: Tensor, stride: int = 1, padding: int = 0) -> Windows:
+    """Windows whose features lie so that they fill SIMD registers."""
+    return Windows(basis, stride, padding, PLANAR if x.shape[1] < _SIMD_LANES else PIXEL_MAJOR)
+
+
+def fused_conv_definition(
+    x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish
+) -> Tensor:
+    features = windows.definition(x).permute(PIXEL_MAJOR).flatten(3)
+    parts = features.split([block.shape[1] for block in blocks], dim=3)
+    mixed = torch.cat([F.linear(*pair) for pair in zip(parts, blocks, strict=True)], dim=3)
+    return finish.definition(from_image(mixed.permute(0, 3, 1, 2), finish.coefficients))
+
+
+def _by_block(x: Tensor, blocks: Sequence[Tensor], dim: int) -> Sequence[Tensor]:
+    """The columns of ``x`` that each block writes (dim 0) or reads (dim 1)."""
+    return as_rows(x).split([block.shape[dim] for block in blocks], dim=1)
+
+
+def _mix(source: Tensor, blocks: Sequence[Tensor], target: Tensor) -> Tensor:
+    sources, targets = _by_block(source, blocks, 1), _by_block(target, blocks, 0)
+    for part, block, result in zip(sources, blocks, targets, strict=True):
+        torch.mm(part, block.T, out=result)
+    return target
+
+
+def _tiles(out: Tensor, blocks: Sequence[Tensor]) -> Iterator[Tile]:
+    return tiles(out, out.shape[3], out.shape[4], sum(sum(block.shape) for block in blocks))
+
+
+def _coefficients(out: Tensor, finish: Finish, tile: Tile) -> Tensor:
+    return scratch(Slot.MIXED, out, tile.shape(out.shape[1], finish.coefficients), PIXEL_MAJOR)
+
+
+class _FusedConv(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, windows: Windows, finish: Finish, training: bool, *blocks: Tensor
+    ) -> Tensor:
+        channels = sum(len(block) for block in blocks) // finish.coefficients
+        out = empty(x, (len(x), channels, finish.components, *windows.grid(x)))
+        state = finish.new_state(out, training)
+        for tile in _tiles(out, blocks):
+            mixed = _mix(windows.analyse(x, tile), blocks, _coefficients(out, finish, tile))
+            finish.forward(mixed, tile.of(out), None if state is None else tile.of(state))
+        ctx.windows, ctx.finish = windows, finish
+        ctx.save_for_backward(x, None if state is None else out, state, *blocks)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, out, state, *blocks = ctx.saved_tensors
+        windows, finish = ctx.windows, ctx.finish
+        grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
+        grad_blocks = [block.new_zeros(block.shape) for block in blocks]
+        for tile in _tiles(grad, blocks):
+            grad_mixed = _coefficients(grad, finish, tile)
+            saved = [] if state is None else [tile.of(out), tile.of(state)]
+            finish.backward(laid_out_like(tile.of(grad), grad_mixed), saved, grad_mixed)
+            features = windows.analyse(x, tile)
+            written, read = _by_block(grad_mixed, blocks, 0), _by_block(features, blocks, 1)
+            for total, grad_part, part in zip(grad_blocks, written, read, strict=True):
+                total.addmm_(grad_part.T, part)
+            if grad_x is not None:
+                grad_features = _mix(grad_mixed, [block.T for block in blocks], features)
+                windows.synthesise(grad_features, grad_x, tile)
+        return grad_x, None, None, None, *grad_blocks
+
+
+def fused_conv(x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish) -> Tensor:
+    """(N, C, G, H, W) to (N, C', finish.components, H', W')."""
+    if not has_kernels(x):
+        return fused_conv_definition(x, windows, blocks, finish)
+    training = torch.is_grad_enabled() and any(t.requires_grad for t in (x, *blocks))
+    return _FusedConv.apply(x, windows, finish, training, *blocks)

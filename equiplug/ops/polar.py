@@ -1,0 +1,30 @@
+"""The angles that filters are tried at, for the ops that put out vectors."""
+
+import math
+
+import torch
+from torch import Tensor
+
+MAX_BINS = 64
+
+
+def check_bins(bins: int, name: str = "bins") -> None:
+    if not isinstance(bins, int) or bins % 4 or not 0 < bins <= MAX_BINS:
+        raise ValueError(
+            f"{name} must be a multiple of 4, so that a quarter turn maps probes to probes, "
+            f"and at most {MAX_BINS}, not {bins!r}"
+        )
+
+
+def probe_angles(bins: int) -> Tensor:
+    return torch.arange(bins, dtype=torch.float64) * (2 * math.pi / bins)
+
+
+def directions(bins: int) -> Tensor:
+    """(bins, 2) unit vectors."""
+    return torch.stack([probe_angles(bins).cos(), probe_angles(bins).sin()], dim=1)
+
+
+def tiny(like: Tensor) -> float:
+    """Lengths and divisors under this count as zero: their squares would underflow."""
+    return 1e-150 if like.dtype == torch.float64 else 1e-18
