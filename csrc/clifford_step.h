@@ -26,7 +26,7 @@ struct CliffordStep {
   const Real* directions;  // (bins, 2)
   int quarter;             // bins / 4
   Real min_cosine, threshold;
-  bool taylor;
+  bool taylor, rectify;
 
   template <class V>
   struct Probe {
@@ -66,7 +66,8 @@ struct CliffordStep {
     } else {
       gain = silent ? V{} : Real(1) / bin.cosine;
     }
-    const V length = gain * bin.response + by_neighbours * bin.difference;
+    V length = gain * bin.response + by_neighbours * bin.difference;
+    if (rectify) length = length < V{} ? V{} : length;
     out[at].set(0, length * along_x);
     out[at].set(1, length * along_y);
 
@@ -160,6 +161,7 @@ void clifford_step(
     double max_angle,
     double threshold,
     bool taylor,
+    bool rectify,
     const Tensor& out,
     const OptionalTensor& state) {
   const int quarter = count_filters(x, "x", 1) - 1;
@@ -170,7 +172,8 @@ void clifford_step(
   EQUIPLUG_DISPATCH(x, "clifford_step", [&] {
     using Real = real_t<scalar_t>;
     const CliffordStep<scalar_t> kernel{
-        x, out, state, directions.data_ptr<Real>(), quarter, Real(min_cosine), Real(threshold), taylor};
+        x, out, state, directions.data_ptr<Real>(), quarter, Real(min_cosine), Real(threshold),
+        taylor, rectify};
     Backend::for_each_site(kernel, {out, x, state.value_or(out)});
   });
 }

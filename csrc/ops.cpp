@@ -4,6 +4,7 @@
 
 TORCH_LIBRARY(equiplug, m) {
   m.def("analyse(Tensor x, Tensor basis, int stride, Tensor(a!) features) -> ()");
+  m.def("analyse_slices(Tensor x, Tensor basis, int stride, Tensor across, Tensor(a!) features) -> ()");
   m.def("synthesise(Tensor features, Tensor basis, int stride, Tensor(a!) sum) -> ()");
   m.def("coset_pool(Tensor x, bool maximum, Tensor(a!) out) -> ()");
   m.def("coset_pool_backward(Tensor grad, Tensor? x, Tensor(a!) grad_x) -> ()");
@@ -17,6 +18,6 @@ TORCH_LIBRARY(equiplug, m) {
   m.def("strongest_turn_backward(Tensor grad, Tensor out, Tensor state, Tensor(a!) grad_x) -> ()");
   m.def(
       "clifford_step(Tensor x, Tensor directions, float max_angle, float threshold, bool taylor, "
-      "Tensor(a!) out, Tensor(b!)? state) -> ()");
+      "bool rectify, Tensor(a!) out, Tensor(b!)? state) -> ()");
   m.def("clifford_step_backward(Tensor grad, Tensor out, Tensor state, Tensor(a!) grad_x) -> ()");
 }

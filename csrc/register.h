@@ -1,6 +1,7 @@
-// Binds every schema in ops.cpp to a backend, which supplies two ways to run a kernel:
+// Binds every schema in ops.cpp to a backend, which supplies three ways to run a kernel:
 //   for_each_site(kernel, {out, others...})   `run` at each site of `out`; all share their sites
 //   transform(kernel, out)                    an Analyse or a Synthesise
+//   chain<T>(job)                             both steps of a SliceAnalysis
 #pragma once
 
 #include <torch/library.h>
@@ -8,6 +9,7 @@
 #include "clifford_step.h"
 #include "coset_pool.h"
 #include "orientation_pool.h"
+#include "slices.h"
 #include "strongest_turn.h"
 #include "transform.h"
 
@@ -16,6 +18,7 @@ namespace equiplug {
 template <class Backend>
 void register_kernels(torch::Library& m) {
   m.impl("analyse", &analyse<Backend>);
+  m.impl("analyse_slices", &analyse_slices<Backend>);
   m.impl("synthesise", &synthesise<Backend>);
   m.impl("coset_pool", &coset_pool<Backend>);
   m.impl("coset_pool_backward", &coset_pool_backward<Backend>);

@@ -80,25 +80,36 @@ struct Synthesise : Transform<T> {
   }
 };
 
-inline void check_transform(
-    const Tensor& pixels, const Tensor& features, const Tensor& basis, int64_t stride) {
-  check_field(pixels, "the pixels");
-  check_table(basis, "basis", pixels, 4);
+// The basis reads `components` values at each tap, and each window gets `count` features.
+inline void check_windows(
+    const Tensor& pixels,
+    const Tensor& features,
+    const Tensor& basis,
+    int64_t components,
+    int64_t count,
+    int64_t stride) {
   const int64_t size = basis.size(2);
   TORCH_CHECK_VALUE(stride > 0, "stride must be positive, not ", stride);
   TORCH_CHECK_VALUE(
-      basis.size(1) == pixels.size(2) && basis.size(3) == size,
-      "basis must be (F, ", pixels.size(2), ", k, k), not ", basis.sizes());
+      basis.size(1) == components && basis.size(3) == size,
+      "basis must be (F, ", components, ", k, k), not ", basis.sizes());
   TORCH_CHECK_VALUE(
       pixels.size(3) >= size && pixels.size(4) >= size,
       "the pixels must cover one window of size ", size, ", not ", pixels.sizes());
   const int64_t shape[] = {
-      pixels.size(0), pixels.size(1), basis.size(0),
+      pixels.size(0), pixels.size(1), count,
       (pixels.size(3) - size) / stride + 1, (pixels.size(4) - size) / stride + 1};
   TORCH_CHECK_VALUE(
       features.sizes() == at::IntArrayRef(shape),
       "features must have shape ", at::IntArrayRef(shape), ", not ", features.sizes());
   check_like(features, "features", pixels, pixels.scalar_type());
+}
+
+inline void check_transform(
+    const Tensor& pixels, const Tensor& features, const Tensor& basis, int64_t stride) {
+  check_field(pixels, "the pixels");
+  check_table(basis, "basis", pixels, 4);
+  check_windows(pixels, features, basis, pixels.size(2), basis.size(0), stride);
 }
 
 template <class Backend>

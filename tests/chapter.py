@@ -39,7 +39,7 @@ def perpendicular(field):
     return np.stack([-field[:, 1], field[:, 0]], axis=1)
 
 
-def clifford_site(window, turned, grad, correction, max_angle, threshold):
+def clifford_site(window, turned, grad, correction, max_angle, threshold, rectify):
     """The output vector, and the gradients of the window and of each turned filter."""
     bins = len(turned)
     step = 2 * math.pi / bins
@@ -61,6 +61,8 @@ def clifford_site(window, turned, grad, correction, max_angle, threshold):
         shares = {b: 1, after: epsilon / (2 * step), before: -epsilon / (2 * step)}  # 5.6
     w_phi = sum(share * turned[i] for i, share in shares.items())
     length = conv0(w_phi, window)  # C4
+    if rectify and length < 0:
+        return np.zeros(2), np.zeros_like(window), d_turned
     along, across = np.array([[math.cos(phi), math.sin(phi)], [-math.sin(phi), math.cos(phi)]])
 
     d_length = grad @ along

@@ -21,7 +21,7 @@ from torch.func import functional_call
 from equiplug import nn
 
 LAYERS = [nn.CliffordConv2d, nn.RotConv2d]
-DEFAULTS = dict(correction="cosine", max_angle=math.pi / 2, threshold=1e-3)
+DEFAULTS = dict(correction="cosine", max_angle=math.pi / 2, threshold=1e-3, rectify=False)
 
 
 def support(size, disc=True):
@@ -39,6 +39,7 @@ def support(size, disc=True):
         (1, 0, 16, True, {}),
         (3, 1, 4, True, dict(correction="taylor", max_angle=math.pi)),
         (5, 2, 16, False, dict(correction="taylor")),
+        (7, 3, 16, True, dict(rectify=True)),
         (3, 1, 16, True, dict(max_angle=0.5)),
         (3, 1, 16, True, dict(threshold=1.0)),
     ],
@@ -86,7 +87,11 @@ def test_rotconv_is_the_maximum_over_stacked_turns(size, bins, disc, device):
 )
 @pytest.mark.parametrize(
     ("kind", "settings"),
-    [(nn.RotConv2d, {}), (nn.CliffordConv2d, {}), (nn.CliffordConv2d, dict(correction="taylor"))],
+    [
+        (nn.RotConv2d, {}),
+        (nn.CliffordConv2d, {}),
+        (nn.CliffordConv2d, dict(correction="taylor", rectify=True)),
+    ],
 )
 def test_kernels_match_the_definition(kind, settings, channels, layout, dtype, device, monkeypatch):
     layer = kind(channels, 11, 5, 2, stride=2, **settings).to(device, dtype)

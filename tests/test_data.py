@@ -15,7 +15,8 @@ from shapely import affinity, geometry
 from equiplug.cli import main
 from equiplug.datasets import digits, mnist
 from equiplug.datasets.dota import OrientedBox
-from equiplug.datasets.rolabelimg import MAX_BYTES, read_rolabelimg
+from equiplug.datasets.files import MAX_LABEL_BYTES
+from equiplug.datasets.rolabelimg import read_rolabelimg
 from equiplug.datasets.scenes import draw_scene
 
 TURNED = "<robndbox><cx>50</cx><cy>40</cy><w>20</w><h>10</h><angle>1.5707963</angle></robndbox>"
@@ -175,7 +176,7 @@ def test_bad_labels_are_named_and_nothing_is_written(
 
 
 def test_huge_label_file_is_refused(tmp_path):
-    (tmp_path / "a.xml").write_bytes(b" " * (MAX_BYTES + 1))
+    (tmp_path / "a.xml").write_bytes(b" " * (MAX_LABEL_BYTES + 1))
     with pytest.raises(ValueError, match="16 MiB"):
         read_rolabelimg(tmp_path / "a.xml")
 

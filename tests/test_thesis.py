@@ -20,7 +20,7 @@ from equiplug.datasets import chess, digits, mnist
 from equiplug.datasets.coco import Sample, write_coco
 from equiplug.datasets.transforms import ShiftHue
 from equiplug.evaluation.coco import class_scores
-from equiplug.experiments import color, summary
+from equiplug.experiments import color
 
 CONFIGS = ROOT / "configs/color"
 BACKBONE_PARAMETERS = dict(
@@ -56,7 +56,7 @@ def test_backbone_parameters(model, count):
 @pytest.mark.parametrize("model", color.MODELS)
 def test_variants_train_and_only_the_invariant_ones_ignore_hue(model, tmp_path):
     write_coco(tmp_path, "train", [Sample(np.zeros((1, 1, 3), np.uint8), [])], digits.DIGITS)
-    detector = build(color.run_config(color.EXPERIMENTS["2"], model, "quick", tmp_path))
+    detector = build(color.EXPERIMENTS["2"].config(model, "", "quick", tmp_path))
     images = torch.randint(256, (2, 3, 48, 48), dtype=torch.uint8)
     losses = detector(**detector.data_preprocessor(batch_of(images), True), mode="loss")
     detector.parse_losses(losses)[0].backward()
@@ -182,7 +182,7 @@ def test_summary(name, value, row, tmp_path):
         {"AP50": ap, "AP75": 0.1, "class": {"AP50": {"a|b": ap}, "AP75": {"a|b": 0}}}
         for ap in (0.2, 0.3)
     ]
-    assert row in summary.summarise(color.EXPERIMENTS[name], {"CI": {value: runs}}, tmp_path)
+    assert row in color.EXPERIMENTS[name].summarise({"CI": {value: runs}}, tmp_path)
     assert (tmp_path / "results.png").is_file()
 
 

@@ -54,6 +54,15 @@ struct Backend {
       visit<real_t<T>, true>(kernel, out);  // rounds each sum once
     }
   }
+
+  template <class T>
+  static void chain(const SliceAnalysis& job) {
+    if constexpr (std::is_floating_point_v<T>) {
+      run_sparse<T>(job);
+    } else {
+      job.run_in_turn<Backend>();
+    }
+  }
 };
 
 }  // namespace

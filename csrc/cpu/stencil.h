@@ -2,8 +2,10 @@
 // taps, a Winograd feature four), so it is compiled to lists of offsets and weights.
 #pragma once
 
+#include <numeric>
 #include <vector>
 
+#include "../slices.h"
 #include "../transform.h"
 #include "simd.h"
 
@@ -109,7 +111,7 @@ inline void sweep_row(const Stencil<T>& stencil, T* source, T* target, Axis wind
 }
 
 template <class T>
-void run_sparse(const Analyse<T>& t, const Tensor& features) {
+Stencil<T> compile(const Analyse<T>& t) {
   Stencil<T> stencil(t);
   for (int64_t f = 0; f < t.count; ++f) {
     for (int64_t g = 0; g < t.components; ++g) {
@@ -121,6 +123,12 @@ void run_sparse(const Analyse<T>& t, const Tensor& features) {
     }
     stencil.end_sum(f * t.features.g);
   }
+  return stencil;
+}
+
+template <class T>
+void run_sparse(const Analyse<T>& t, const Tensor& features) {
+  const auto stencil = compile(t);
   const Axis windows{t.columns, t.stride * t.pixels.w, t.features.w};
   const Axis channels{features.size(1), t.pixels.c, t.features.c};
   const int64_t cost = windows.length * channels.length * stencil.terms.size() / 4;
@@ -130,6 +138,35 @@ void run_sparse(const Analyse<T>& t, const Tensor& features) {
       sweep_row<false>(
           stencil, t.pixels[{n, 0, h * t.stride, 0}].data, t.features[{n, 0, h, 0}].data,
           windows, channels);
+    }
+  });
+}
+
+// The projections of a few windows at a time pass through a buffer that stays in cache.
+template <class T>
+void run_sparse(const SliceAnalysis& job) {
+  const Tensor& features = job.features;
+  const int64_t count = features.size(1), lanes = Pack<T>::lanes;
+  const int64_t chunk = 8 / std::gcd((count + lanes - 1) / lanes, 8);  // fills a batch of `sweep`
+  const Tensor buffers = job.new_projections(at::get_num_threads(), 1, chunk);
+  const Analyse<T> first(job.channels, buffers, job.basis, job.stride);
+  const Analyse<T> second(job.as_slices(buffers), features, job.across, 1);
+  const auto spatial = compile(first), across = compile(second);
+  const Axis slices{job.channels.size(1), first.pixels.c, 1}, channels{count, 1, second.features.c};
+  const int64_t cost = second.columns * slices.length * spatial.terms.size() / 4;
+  parallel(features.size(0) * second.rows, cost, [&](int64_t begin, int64_t end) {
+    T* buffer = first.features[{at::get_thread_num(), 0, 0, 0}].data;
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t n = row / second.rows, h = row % second.rows;
+      for (int64_t w = 0; w < second.columns; w += chunk) {
+        const int64_t length = std::min(chunk, second.columns - w);
+        T* pixels = first.pixels[{n, 0, h * job.stride, w * job.stride}].data;
+        sweep_row<false>(
+            spatial, pixels, buffer, {length, job.stride * first.pixels.w, first.features.w}, slices);
+        sweep_row<false>(
+            across, buffer, second.features[{n, 0, h, w}].data,
+            {length, second.pixels.w, second.features.w}, channels);
+      }
     }
   });
 }

@@ -43,6 +43,11 @@ struct Backend {
   static void for_each_site(const Kernel& kernel, std::initializer_list<Tensor> tensors) {
     transform(kernel, *tensors.begin());
   }
+
+  template <class T>
+  static void chain(const SliceAnalysis& job) {
+    job.run_in_turn<Backend>();
+  }
 };
 
 }  // namespace

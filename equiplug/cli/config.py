@@ -6,7 +6,8 @@ The mm* packages are imported on use, so that ``--help`` and ``data`` are quick 
 import argparse
 import os
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,8 @@ from .errors import UsageError
 if TYPE_CHECKING:
     from mmengine import Config
     from mmengine.runner import Runner
+
+    from ..inference.detector import Detector
 
 
 class _CfgOptions(argparse.Action):
@@ -32,6 +35,10 @@ class _CfgOptions(argparse.Action):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("config", type=Path, help="config file")
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
+    add_cfg_options(parser)
+
+
+def add_cfg_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cfg-options",
         nargs="+",
@@ -97,10 +104,35 @@ def require_file(path: str | Path, what: str) -> None:
         raise UsageError(f"the {what} {path} is not a file")
 
 
-def load_weights(runner: "Runner", checkpoint: str) -> None:
-    """Loads all of the model's weights. mmengine would only warn, and test random ones."""
+@contextmanager
+def _loading(checkpoint: str) -> Iterator[None]:
     require_file(checkpoint, "checkpoint")
     try:
-        runner.load_checkpoint(checkpoint, strict=True)
+        yield
     except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
         raise UsageError(f"cannot load {checkpoint} into this config's model: {error}") from error
+
+
+def load_weights(runner: "Runner", checkpoint: str) -> None:
+    """Loads all of the model's weights. mmengine would only warn, and test random ones."""
+    with _loading(checkpoint):
+        runner.load_checkpoint(checkpoint, strict=True)
+
+
+def load_detector(config: str, checkpoint: str, score_thr: float) -> "Detector":
+    require_file(config, "config")
+    from mmengine import Config
+
+    from ..inference.detector import Detector
+
+    cfg = Config.fromfile(config)
+    require_detector(cfg, "--detector")
+    settings = cfg.model.test_cfg
+    settings.get("rcnn", settings).score_thr = score_thr
+    with _loading(checkpoint):
+        return Detector(cfg, checkpoint)
+
+
+def require_detector(cfg: "Config", flag: str) -> None:
+    if str(cfg.model.type).endswith("PatchClassifier"):
+        raise UsageError(f"{flag} is for detectors, and {cfg.filename} has a classifier")

@@ -1,9 +1,11 @@
-"""Run one of the thesis's experiments over models, data sets and seeds, and tabulate it.
+"""Run one of the papers' experiments over models, data sets and seeds, and tabulate it.
 
-Run it again and it continues where it stopped.
+The colour thesis's are 1 to 5, appendix and red; the Clifford chapter's go by their tables,
+5.2 to 5.7. Run it again and it continues where it stopped.
 """
 
 import argparse
+import copy
 import hashlib
 import itertools
 import multiprocessing
@@ -12,78 +14,103 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 import torch
-from mmengine import DictAction
 
-from ..experiments import color, runs
-from ..experiments.summary import summarise
+from ..experiments import color, rotation, runs
+from ..experiments.experiment import PRESETS, Experiment
+from . import config, data
 from . import main as equiplug
-from .errors import at_least
+from .errors import UsageError, at_least
+
+EXPERIMENTS: dict[str, Experiment] = {**color.EXPERIMENTS, **rotation.EXPERIMENTS}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=color.EXPERIMENTS)
-    parser.add_argument("--preset", choices=color.PRESETS, default="quick", help="default: quick")
-    parser.add_argument("--models", nargs="+", choices=color.MODELS, help="default: the thesis's")
-    parser.add_argument("--values", nargs="+", help="spreads (Experiment 3) or boards (4)")
+    parser.add_argument("experiment", choices=EXPERIMENTS)
+    parser.add_argument("--preset", choices=PRESETS, default="quick", help="default: quick")
+    parser.add_argument("--models", nargs="+", help="default: the paper's")
+    parser.add_argument(
+        "--values", nargs="+", help="spreads (Experiment 3), boards (4) or schedules (the tables)"
+    )
     parser.add_argument("--seeds", type=at_least(1), help="how many (default: 1 quick, 5 full)")
-    parser.add_argument("--source", type=Path, help="folder of MNIST, Kaggle's boards or VOC2012")
+    parser.add_argument(
+        "--source",
+        type=Path,
+        help="folder of MNIST, MNIST-rot, Kaggle's boards, VOC2012, or vehicles in DOTA's layout",
+    )
+    data.add_detector_argument(parser)
     parser.add_argument("--jobs", type=at_least(1), default=1, help="runs at a time (default: 1)")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/grid"))
-    parser.add_argument(
-        "--cfg-options", nargs="+", action=DictAction, default={}, metavar="KEY=VALUE"
-    )
+    config.add_cfg_options(parser)
     args = parser.parse_args(argv)
-    experiment = color.EXPERIMENTS[args.experiment]
-    if args.values and not experiment.flag:
-        parser.error(f"experiment {args.experiment} has one data set, so it takes no --values")
-    if experiment.data == "voc128" and not args.source:
-        parser.error("experiment 5 needs --source, the folder of VOC2012")
+    try:
+        _run(EXPERIMENTS[args.experiment], args)
+    except (UsageError, FileExistsError) as error:
+        parser.error(f"experiment {args.experiment}: {error}")
+
+
+def _run(experiment: Experiment, args: argparse.Namespace) -> None:
     models = list(dict.fromkeys(args.models or experiment.models))
     values = list(dict.fromkeys(args.values or experiment.values))
-    seeds = range(args.seeds or color.PRESETS[args.preset].seeds)
+    if args.values and not experiment.flag:
+        raise UsageError("it has one data set, so it takes no --values")
+    if unknown := set(models) - set(experiment.choices):
+        raise UsageError(f"its models are {', '.join(experiment.choices)}, not {min(unknown)!r}")
+    if experiment.timed and args.jobs > 1:
+        raise UsageError("runs that are timed cannot share the machine; leave out --jobs")
+    seeds = range(args.seeds or PRESETS[args.preset])
     root = args.work_dir.resolve() / f"{args.experiment}-{args.preset}"
 
-    data = {value: _make_data(experiment, value, args) for value in values}
+    commands = {value: _data_command(experiment, value, args) for value in values}
+    data_roots = {value: _make_data(commands[value], args.work_dir) for value in values}
     folders = {}
-    for seed, value, model in itertools.product(seeds, values, models):
-        cfg = color.run_config(experiment, model, args.preset, data[value])
-        cfg.merge_from_dict(args.cfg_options)
-        name = "_".join(filter(None, [model, experiment.flag + value, f"seed{seed}"]))
-        folders[model, value, seed] = root / name
-        try:
-            runs.prepare(root / name, cfg, seed, experiment.curves)
-        except FileExistsError as error:
-            parser.error(str(error))
+    for value, model in itertools.product(values, models):
+        cfg = experiment.config(model, value, args.preset, data_roots[value])
+        cfg.merge_from_dict(args.cfg_options or {})
+        for seed in seeds:
+            name = "_".join(filter(None, [model, experiment.flag + value, f"seed{seed}"]))
+            folders[seed, value, model] = root / name
+            runs.prepare(root / name, copy.deepcopy(cfg), seed)
 
-    _finish([folder for folder in folders.values() if runs.result(folder) is None], args.jobs)
+    # Seed by seed, so that a grid stopped early has every row.
+    in_order = [folders[key] for key in itertools.product(seeds, values, models)]
+    _finish(experiment, [folder for folder in in_order if runs.result(folder) is None], args.jobs)
     results = {
-        model: {v: [runs.result(folders[model, v, s]) or {} for s in seeds] for v in values}
+        model: {v: [runs.result(folders[s, v, model]) or {} for s in seeds] for v in values}
         for model in models
     }
-    print(f"\n{summarise(experiment, results, root)}\nWrote results.md and results.png in {root}")
+    tables = experiment.summarise(results, root)
+    runs.write_text(root / "results.md", tables)
+    written = " and ".join(sorted(path.name for path in root.glob("results.*")))
+    print(f"\n{tables}\nWrote {written} in {root}")
 
 
-def _make_data(experiment: color.Experiment, value: str, args: argparse.Namespace) -> Path:
-    command = [experiment.data, *experiment.arguments]
-    if experiment.flag:
-        command += [f"--{experiment.flag}", value]
-    if args.source:
-        flag = {"voc128": [], "chess": ["--kaggle"]}.get(experiment.data, ["--mnist"])
-        command += [*flag, str(args.source.resolve())]
+def _data_command(experiment: Experiment, value: str, args: argparse.Namespace) -> list[str]:
+    try:
+        command = experiment.data_command(value, args.source and args.source.resolve())
+    except ValueError as error:
+        raise UsageError(error) from error
+    if args.detector:
+        if command[0] != "vehicle-patches":
+            raise UsageError("it has no vehicle patches, so it takes no --detector")
+        command += ["--detector", *(str(Path(path).resolve()) for path in args.detector)]
+    return command
+
+
+def _make_data(command: list[str], work_dir: Path) -> Path:
     digest = hashlib.sha256(repr(command).encode()).hexdigest()[:8]
-    out = args.work_dir.resolve() / "data" / f"{experiment.data}-{digest}"
+    out = work_dir.resolve() / "data" / f"{command[0]}-{digest}"
     if not out.exists():
         equiplug(["data", *command, "--out", str(out)])
     return out
 
 
-def _finish(folders: list[Path], jobs: int) -> None:
+def _finish(experiment: Experiment, folders: list[Path], jobs: int) -> None:
     threads = max(torch.get_num_threads() // jobs, 1)
     print(f"{len(folders)} runs to go", flush=True)
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
     try:
-        started = {pool.submit(runs.finish, folder, threads): folder for folder in folders}
+        started = {pool.submit(runs.finish, experiment, f, threads): f for f in folders}
         for count, future in enumerate(as_completed(started), start=1):
             future.result()
             print(f"{count}/{len(folders)} {started[future].name}", flush=True)

@@ -1,4 +1,4 @@
-"""Score a trained detector."""
+"""Score a trained detector or classifier."""
 
 import argparse
 from pathlib import Path
@@ -24,6 +24,8 @@ def run(args: argparse.Namespace) -> None:
     if args.sweep and (args.out or args.show_dir):
         raise UsageError("--sweep tests many times, so it takes neither --out nor --show-dir")
     cfg = config.load(args)
+    if args.sweep or args.show_dir:
+        config.require_detector(cfg, "--sweep" if args.sweep else "--show-dir")
     config.set_launcher(cfg, args)
     cfg.resume, cfg.load_from = False, args.checkpoint
     if args.amp:

@@ -1,4 +1,4 @@
-"""Train a detector."""
+"""Train a detector or a classifier."""
 
 import argparse
 

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from .dota import write_labels
-from .files import JPEG, by_stem
+from .files import JPEG, by_stem, read_lines
 from .rolabelimg import read_rolabelimg
 
 CREDIT = (
@@ -47,18 +47,13 @@ def _read_splits(folder: Path) -> dict[str, tuple[str, str]]:
     """For each image id, its split and the place that lists it."""
     splits: dict[str, tuple[str, str]] = {}
     for name, path in by_stem(folder, (".txt",)).items():
-        try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeDecodeError as error:
-            raise ValueError(f"{path} must be saved as UTF-8: {error}") from error
-        if not any(line.strip() for line in lines):
+        lines = list(read_lines(path))
+        if not lines:
             raise ValueError(f"{path} lists no image")
-        for number, line in enumerate(lines, start=1):
-            if stem := line.strip():
-                place = f"{path}, line {number}"
-                split, first = splits.setdefault(stem, (name.lower(), place))
-                if split != name.lower():
-                    raise ValueError(f"{place}: {stem} is in two splits; see {first}")
+        for place, stem in lines:
+            split, first = splits.setdefault(stem, (name.lower(), place))
+            if split != name.lower():
+                raise ValueError(f"{place}: {stem} is in two splits; see {first}")
     if not splits:
         raise FileNotFoundError(f"{folder} has no list of image ids, such as train.txt")
     return splits

@@ -6,16 +6,14 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from .dota import OrientedBox
+from .files import check_label_size
 
-#: A label file of this size would hold some 50,000 objects.
-MAX_BYTES = 16 << 20
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 
 
 def read_rolabelimg(path: Path) -> list[OrientedBox]:
     """Every object in the file. An upright ``bndbox`` has angle 0."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"{path} is larger than a label file may be ({MAX_BYTES >> 20} MiB)")
+    check_label_size(path)
     try:
         root = ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, LookupError, ValueError) as error:

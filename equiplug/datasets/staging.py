@@ -9,6 +9,13 @@ SOURCE_FILE = "SOURCE.txt"
 _SIGNATURE = "Written by `equiplug data`."
 
 
+def credit_of(folder: Path) -> str:
+    """What a set of ours says about its source, or nothing."""
+    source = folder / SOURCE_FILE
+    text = source.read_text(encoding="utf-8", errors="replace") if source.is_file() else ""
+    return text.removeprefix(_SIGNATURE).strip()
+
+
 def write_whole(out: Path, fill: Callable[[Path], str], overwrite: bool = False) -> None:
     """Has ``fill`` write into a scratch folder and return the credit; that then becomes ``out``."""
     out = out.resolve()

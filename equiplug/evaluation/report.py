@@ -18,10 +18,10 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
 
 
-def mean_and_spread(values: Sequence[float]) -> str:
-    """In points, with the sample standard deviation if there are several values."""
-    spread = f" ± {100 * np.std(values, ddof=1):.1f}" if len(values) > 1 else ""
-    return f"{100 * np.mean(values):.1f}{spread}"
+def mean_and_spread(values: Sequence[float], scale: float = 100, decimals: int = 1) -> str:
+    """In points by default, with the sample standard deviation if there are several values."""
+    spread = f" ± {scale * np.std(values, ddof=1):.{decimals}f}" if len(values) > 1 else ""
+    return f"{scale * np.mean(values):.{decimals}f}{spread}"
 
 
 def plot(path: Path, x_label: str, panels: Mapping[str, Mapping[str, Series]]) -> None:

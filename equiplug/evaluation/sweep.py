@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mmengine.runner import Runner
 
+from ..datasets.pipelines import insert_after, pipeline_of
 from ..datasets.transforms import ShiftHue
 from .report import markdown_table, plot
 
@@ -18,14 +19,7 @@ def sweep_hue(runner: Runner, folder: Path) -> str:
     scores = {}
     for degrees in SHIFTS:
         loader = copy.deepcopy(runner.cfg.test_dataloader)
-        dataset = loader.dataset
-        while "pipeline" not in dataset and "dataset" in dataset:
-            dataset = dataset.dataset
-        steps = dataset.get("pipeline", [])
-        loads = [i for i, step in enumerate(steps) if "LoadImage" in str(step["type"])]
-        if not loads:
-            raise ValueError("test_dataloader's pipeline has no LoadImageFromFile to shift after")
-        steps.insert(loads[0] + 1, dict(type=ShiftHue, degrees=degrees))
+        insert_after(pipeline_of(loader), "LoadImage", dict(type=ShiftHue, degrees=degrees))
         runner.test_loop.dataloader = runner.build_dataloader(loader)
         scores[str(degrees)] = {k: v for k, v in runner.test().items() if _HEADLINES.search(k)}
     # CocoMetric reports nothing when nothing is detected.

@@ -10,6 +10,7 @@ from torch import nn
 class Kind(Enum):
     SCALARS = "scalars (N, C, H, W)"
     GROUP = "a group axis (N, C, G, H, W)"
+    ORIENTATIONS = "orientation channels (N, C, G, H, W)"
     VECTORS = "vectors (N, C, 2, H, W)"
 
 
@@ -23,10 +24,11 @@ class Features:
     channels: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
 
-    def require(self, part: object, kind: Kind) -> None:
-        if self.kind is not kind:
+    def require(self, part: object, *kinds: Kind) -> None:
+        if self.kind not in kinds:
+            wanted = " or ".join(kind.value for kind in kinds)
             raise ValueError(
-                f"{type(part).__name__} takes {kind.value}, but the part before it puts out "
+                f"{type(part).__name__} takes {wanted}, but the part before it puts out "
                 f"{self.kind.value}"
             )
 
@@ -47,6 +49,19 @@ class Backbone(ABC):
     @abstractmethod
     def check_preprocessor(self, preprocessor: nn.Module) -> None:
         """Raises ``ValueError`` if the preprocessor would break this backbone's symmetry."""
+
+
+class TurningBackbone(Backbone):
+    """One whose features turn with the image."""
+
+    def check_preprocessor(self, preprocessor: nn.Module) -> None:
+        divisor = getattr(preprocessor, "pad_size_divisor", 1)
+        if divisor != 1:
+            raise ValueError(
+                f"data_preprocessor has pad_size_divisor={divisor}, which pads only the right and "
+                f"bottom and so breaks the rotation symmetry of {type(self).__name__}. "
+                "Set pad_size_divisor=1: the backbone takes images of any size"
+            )
 
 
 class Consumer(ABC):

@@ -11,7 +11,7 @@ from torch.nn.modules.module import register_module_module_registration_hook
 
 from .features import Backbone, Consumer, Features, Kind
 
-_HEADS = ("rpn_head", "bbox_head", "roi_head")
+_HEADS = ("rpn_head", "bbox_head", "roi_head", "head")
 
 
 def check_detectors_when_built() -> None:

@@ -84,6 +84,8 @@ class CliffordConv2d(_BilinearConv):
             ``"taylor"`` (Eq. 5.6).
         max_angle: The output is zero where phi is further than this from the winning probe.
         threshold: The output is zero where conv0 and conv2 are both smaller than this.
+        rectify: Whether a negative length gives zero, as the ReLU of the chapter's networks has
+            it, instead of a vector that points backwards. A later layer cannot tell the sign.
     """
 
     def __init__(
@@ -98,6 +100,7 @@ class CliffordConv2d(_BilinearConv):
         correction: str = "cosine",
         max_angle: float = math.pi / 2,
         threshold: float = 1e-3,
+        rectify: bool = False,
     ) -> None:
         super().__init__(in_channels, out_channels, kernel_size, padding, bins, stride, disc)
         if correction not in ("cosine", "taylor"):
@@ -107,13 +110,15 @@ class CliffordConv2d(_BilinearConv):
         if not 0 <= threshold < math.inf:
             raise ValueError(f"threshold must be finite and at least 0, not {threshold}")
         self.correction, self.max_angle, self.threshold = correction, max_angle, threshold
+        self.rectify = rectify
 
     def forward(self, x: Tensor) -> Tensor:
-        step = CliffordStep(self.bins, self.max_angle, self.threshold, self.correction == "taylor")
+        taylor = self.correction == "taylor"
+        step = CliffordStep(self.bins, self.max_angle, self.threshold, taylor, self.rectify)
         return self.convolve(x, step, conv2=True)
 
     def extra_repr(self) -> str:
         return (
             f"{super().extra_repr()}, correction={self.correction!r}, "
-            f"max_angle={self.max_angle:.3g}, threshold={self.threshold:g}"
+            f"max_angle={self.max_angle:.3g}, threshold={self.threshold:g}, rectify={self.rectify}"
         )

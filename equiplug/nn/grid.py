@@ -5,7 +5,7 @@ first, and then no quarter turn commutes with the layer.
 """
 
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..ops.layout import as_image, from_image
 
@@ -30,3 +30,15 @@ def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Ten
     if height == width == size:
         return x, padding
     return average(F.pad(x, [padding] * 4), (height - size + 1, width - size + 1), stride=1), 0
+
+
+class CentredMaxPool2d(nn.Module):
+    """The maximum of each slice of (N, C, G, H, W) over windows that tile the whole image."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        window = centred_window(x, self.size, self.size)
+        return from_image(F.max_pool2d(as_image(x), window, self.size), x.shape[2])

@@ -43,13 +43,14 @@ class OrbitBasis:
         Their filters are the turns within the first quarter, and then the one for conv2. With
         that one comes the chapter's rule for the gradient of a turn.
         """
-        forward, backward = (
+        tables = (
             constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
             for back in (False, conv2)
         )
-        factors = _Product.apply(weight.flatten(2).flatten(0, 1).T, forward, backward)
-        factors = factors.view(bins // 4 + conv2, -1, *weight.shape[:2]).transpose(1, 2)
-        return [part.flatten(2).flatten(0, 1) for part in factors.split(self._block_sizes, dim=2)]
+        factors = _Product.apply(weight.permute(2, 3, 4, 1, 0).flatten(0, 2).flatten(1), *tables)
+        # As (features, C, filters, C'), each block lies in memory as the forward pass reads it.
+        factors = factors.view(bins // 4 + conv2, -1, *weight.shape[1::-1]).permute(1, 2, 0, 3)
+        return [part.flatten(2).flatten(0, 1).T for part in factors.split(self._block_sizes)]
 
     def _filter_table(self, bins: int, conv2: bool, back: bool) -> Tensor:
         """From a filter to the factors of its turned copies.

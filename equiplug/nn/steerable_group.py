@@ -9,9 +9,10 @@ from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
 from ..ops.finish import Finish, LinearFinish
 from ..ops.fused_conv import fused_conv, windows_for
+from ..ops.layout import PIXEL_MAJOR
 from ..ops.orientation import OrientationPooling
 from ..ops.polar import MAX_BINS, directions
-from ..ops.slice_windows import slice_windows
+from ..ops.slice_windows import SliceWindows
 from ..ops.transform import analyse
 from .spectra import GroupBasis
 from .turning_conv import TurningConv
@@ -48,7 +49,9 @@ class _SpectralConv(TurningConv):
         else:
             tables = GroupBasis.spectrum, GroupBasis.rings, GroupBasis.across
             spectrum, rings, across = (constant(table, basis, like=x) for table in tables)
-            x, windows = analyse(x, spectrum), slice_windows(rings, across, self.stride, padding)
+            windows = SliceWindows(
+                rings, self.stride, padding, PIXEL_MAJOR, spectrum=spectrum, across=across
+            )
         return fused_conv(x, windows, basis.matrices(self.weight.to(x.dtype)), finish)
 
     def extra_repr(self) -> str:

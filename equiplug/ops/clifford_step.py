@@ -24,6 +24,7 @@ class CliffordStep(Finish):
     max_angle: float
     threshold: float
     taylor: bool
+    rectify: bool
     state_size = 7  # the length of `CliffordState` in csrc/clifford_step.h
 
     @property
@@ -53,12 +54,15 @@ class CliffordStep(Finish):
         else:
             # Eq. 5.5. The second term is zero, and gives phi the gradient of Eq. 5.8.
             length = (at + slope * (phi - phi.detach())) / epsilon.detach().cos()
+        if self.rectify:
+            length = length.relu()
         vectors = length.masked_fill(silent, 0) * torch.cat([phi.cos(), phi.sin()], dim=2)
         return vectors.to(x.dtype)
 
     def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
         table = constant(directions, self.bins, like=x)
-        kernels().clifford_step(x, table, self.max_angle, self.threshold, self.taylor, out, state)
+        settings = self.max_angle, self.threshold, self.taylor, self.rectify
+        kernels().clifford_step(x, table, *settings, out, state)
 
     def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
         kernels().clifford_step_backward(grad, *saved, grad_x)

@@ -4,7 +4,7 @@ Block i of the mixing is a (J_i x C', F_i x C) matrix. It maps the next F_i feat
 input channels to the next J_i coefficients of all output channels.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from .finish import Finish
 from .layout import PIXEL_MAJOR, PLANAR, as_rows, empty, from_image, laid_out_like
 from .library import has_kernels
 from .scratch import Slot, scratch
-from .tiles import Tile, Windows, tiles
+from .tiles import MIN_WINDOWS, Tile, Windows, tiles
 
 _SIMD_LANES = 8
 
@@ -35,16 +35,22 @@ def fused_conv_definition(
     return finish.definition(from_image(mixed.permute(0, 3, 1, 2), finish.coefficients))
 
 
-def _by_block(x: Tensor, blocks: Sequence[Tensor], dim: int) -> Sequence[Tensor]:
-    """The columns of ``x`` that each block writes (dim 0) or reads (dim 1)."""
-    return as_rows(x).split([block.shape[dim] for block in blocks], dim=1)
+def _columns(x: Tensor, matrices: Sequence[Tensor], dim: int) -> Sequence[Tensor]:
+    """The columns of ``x`` that each (inputs, outputs) matrix reads (dim 0) or writes (dim 1)."""
+    return as_rows(x).split([matrix.shape[dim] for matrix in matrices], dim=1)
 
 
-def _mix(source: Tensor, blocks: Sequence[Tensor], target: Tensor) -> Tensor:
-    sources, targets = _by_block(source, blocks, 1), _by_block(target, blocks, 0)
-    for part, block, result in zip(sources, blocks, targets, strict=True):
-        torch.mm(part, block.T, out=result)
+def _mix(source: Tensor, matrices: Sequence[Tensor], target: Tensor) -> Tensor:
+    sources, targets = _columns(source, matrices, 0), _columns(target, matrices, 1)
+    for part, matrix, result in zip(sources, matrices, targets, strict=True):
+        torch.mm(part, matrix, out=result)
     return target
+
+
+def _row_major(matrices: Iterable[Tensor], out: Tensor) -> list[Tensor]:
+    """BLAS multiplies by these up to 40% faster, which repays a copy if there are many windows."""
+    many = len(out) * out.shape[3] * out.shape[4] >= 2 * MIN_WINDOWS
+    return [matrix.contiguous() if many else matrix for matrix in matrices]
 
 
 def _tiles(out: Tensor, blocks: Sequence[Tensor]) -> Iterator[Tile]:
@@ -63,8 +69,9 @@ class _FusedConv(Function):
         channels = sum(len(block) for block in blocks) // finish.coefficients
         out = empty(x, (len(x), channels, finish.components, *windows.grid(x)))
         state = finish.new_state(out, training)
+        matrices = _row_major((block.T for block in blocks), out)
         for tile in _tiles(out, blocks):
-            mixed = _mix(windows.analyse(x, tile), blocks, _coefficients(out, finish, tile))
+            mixed = _mix(windows.analyse(x, tile), matrices, _coefficients(out, finish, tile))
             finish.forward(mixed, tile.of(out), None if state is None else tile.of(state))
         ctx.windows, ctx.finish = windows, finish
         ctx.save_for_backward(x, None if state is None else out, state, *blocks)
@@ -77,16 +84,17 @@ class _FusedConv(Function):
         windows, finish = ctx.windows, ctx.finish
         grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
         grad_blocks = [block.new_zeros(block.shape) for block in blocks]
+        adjoints = blocks if grad_x is None else _row_major(blocks, grad)
         for tile in _tiles(grad, blocks):
             grad_mixed = _coefficients(grad, finish, tile)
             saved = [] if state is None else [tile.of(out), tile.of(state)]
             finish.backward(laid_out_like(tile.of(grad), grad_mixed), saved, grad_mixed)
             features = windows.analyse(x, tile)
-            written, read = _by_block(grad_mixed, blocks, 0), _by_block(features, blocks, 1)
+            written, read = _columns(grad_mixed, blocks, 0), _columns(features, blocks, 1)
             for total, grad_part, part in zip(grad_blocks, written, read, strict=True):
                 total.addmm_(grad_part.T, part)
             if grad_x is not None:
-                grad_features = _mix(grad_mixed, [block.T for block in blocks], features)
+                grad_features = _mix(grad_mixed, adjoints, features)
                 windows.synthesise(grad_features, grad_x, tile)
         return grad_x, None, None, None, *grad_blocks
 

@@ -88,10 +88,11 @@ class Windows:
         if patch is not part:
             part.add_(inside)
 
-    def _patch(self, x: Tensor, tile: Tile) -> tuple[Tensor, Tensor, Tensor]:
+    def _patch(self, x: Tensor, tile: Tile, copy: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         """The part of ``x`` under the tile, a patch for the kernel, and that part's place in it.
 
-        The patch is the part itself if that needs no padding and no change of layout.
+        The patch is the part itself if that needs no padding and no change of layout, unless
+        ``copy`` insists.
         """
         size = self.basis.shape[2]
         height = (len(tile.rows) - 1) * self.stride + size
@@ -100,7 +101,7 @@ class Windows:
         images = x[tile.images.start : tile.images.stop]
         part = images[..., max(top, 0) : max(top + height, 0), : max(left + width, 0)]
         innermost = self.layout[-1]
-        if part.shape[3:] == (height, width) and part.stride(innermost) == 1:
+        if not copy and part.shape[3:] == (height, width) and part.stride(innermost) == 1:
             return part, part, part
         patch = scratch(
             Slot.PATCH, x, (*part.shape[:3], height, width), _PATCH_LAYOUTS[innermost]

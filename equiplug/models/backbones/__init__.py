@@ -1,5 +1,6 @@
+from .chapter_nets import SFCNN, RotEqNet
 from .clifford_net import CliffordNet
 from .color_cnn import ColorCNN
 from .color_resnet import ColorResNet
 
-__all__ = ["CliffordNet", "ColorCNN", "ColorResNet"]
+__all__ = ["SFCNN", "CliffordNet", "ColorCNN", "ColorResNet", "RotEqNet"]

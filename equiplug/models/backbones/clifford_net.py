@@ -7,11 +7,11 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ..blocks import Residual, clifford_block
-from ..features import Backbone, Features, Kind
+from ..features import Features, Kind, TurningBackbone
 
 
 @MODELS.register_module()
-class CliffordNet(BaseModule, Backbone):
+class CliffordNet(BaseModule, TurningBackbone):
     """Images (N, C, H, W) to vector fields (N, C', 2, H', W'), one for each output stage.
 
     A quarter turn of the image turns every field's grid and vectors, at any image size.
@@ -55,15 +55,6 @@ class CliffordNet(BaseModule, Backbone):
         self.produces = Features(
             Kind.VECTORS, 2, channels, tuple(2 ** (i + 1) for i in out_indices)
         )
-
-    def check_preprocessor(self, preprocessor: nn.Module) -> None:
-        divisor = getattr(preprocessor, "pad_size_divisor", 1)
-        if divisor != 1:
-            raise ValueError(
-                f"data_preprocessor has pad_size_divisor={divisor}, which pads only the right and "
-                f"bottom and so breaks the rotation symmetry of {type(self).__name__}. "
-                "Set pad_size_divisor=1: the backbone takes images of any size"
-            )
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         fields = []

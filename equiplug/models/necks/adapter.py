@@ -36,8 +36,10 @@ class FeatureAdapter(nn.Module, Consumer):
 
     def accept(self, features: Features) -> Features:
         channels = features.channels
-        if self.mode != "components":
-            features.require(self, Kind.VECTORS if self.mode == "lengths" else Kind.GROUP)
+        if self.mode == "lengths":
+            features.require(self, Kind.VECTORS)
+        elif self.mode != "components":
+            features.require(self, Kind.GROUP, Kind.ORIENTATIONS)
         elif features.kind is Kind.SCALARS:
             raise ValueError("FeatureAdapter has nothing to do: the part before it gives scalars")
         else:

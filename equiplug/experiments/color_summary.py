@@ -1,18 +1,16 @@
-"""The table and the plot of a finished grid."""
+"""The table and the plot of a finished colour experiment."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..evaluation.report import Series, markdown_table, mean_and_spread, plot
-from .color import Experiment
+from .experiment import Results
 
 _METRICS = ("AP50", "AP75")
-#: For each model and data set, the result of each seed.
-Results = Mapping[str, Mapping[str, Sequence[dict]]]
 
 
-def summarise(experiment: Experiment, results: Results, folder: Path) -> str:
-    """Writes ``results.md`` and ``results.png``, and returns the former."""
+def summarise(results: Results, flag: str, detail: str, picture: Path) -> str:
+    """Returns the tables, and plots the last of them."""
     overall = {
         metric: {
             model: {value: [run[metric] for run in runs] for value, runs in by_data.items()}
@@ -20,15 +18,15 @@ def summarise(experiment: Experiment, results: Results, folder: Path) -> str:
         }
         for metric in _METRICS
     }
-    if experiment.flag:
-        axis, panels = experiment.flag, overall
+    if flag:
+        axis, panels = flag, overall
         text = _tables(axis, panels)
     else:
         axis = "model"
         panels = {m: {"": {model: s[""] for model, s in overall[m].items()}} for m in _METRICS}
         text = _table(axis, {metric: panels[metric][""] for metric in _METRICS})
-    if experiment.per_class or experiment.curves:
-        axis = "class" if experiment.per_class else "epoch"
+    if detail:
+        axis = detail
         panels = {
             metric: {
                 model: _gather(by_data[""], axis, metric) for model, by_data in results.items()
@@ -36,8 +34,7 @@ def summarise(experiment: Experiment, results: Results, folder: Path) -> str:
             for metric in _METRICS
         }
         text += "\n" + _tables(axis, panels)
-    plot(folder / "results.png", axis, panels)
-    (folder / "results.md").write_text(text, encoding="utf-8")
+    plot(picture, axis, panels)
     return text
 
 

@@ -1,0 +1,9 @@
+# Made by `equiplug data vehicle-patches SOURCE`. For colour, drop grayscale and set in_channels=3.
+_base_ = "mnist-rot.py"
+
+patches = dict(data_root="data/vehicle-patches/", size=48, grayscale=True)
+train_dataloader = dict(dataset=dict(patches, turn=True))
+val_dataloader = test_dataloader = dict(dataset=patches)
+# The chapter tests on vehicles alone, so its accuracy is this recall.
+val_evaluator = test_evaluator = dict(recall=["vehicle"])
+del patches

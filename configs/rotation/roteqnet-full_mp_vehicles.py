@@ -1,0 +1,3 @@
+_base_ = "roteqnet-full_cc_vehicles.py"
+
+model = dict(backbone=dict(op="mp"), head=dict(op="mp", sine_cosine=True))

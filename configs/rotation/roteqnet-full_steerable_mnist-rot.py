@@ -1,0 +1,3 @@
+_base_ = "roteqnet-full_cc_mnist-rot.py"
+
+model = dict(backbone=dict(op="steerable"), head=dict(op="steerable"))

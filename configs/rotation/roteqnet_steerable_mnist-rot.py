@@ -1,0 +1,3 @@
+_base_ = "roteqnet_cc_mnist-rot.py"
+
+model = dict(backbone=dict(op="steerable"))

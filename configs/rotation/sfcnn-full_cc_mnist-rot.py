@@ -1,0 +1,15 @@
+# SFCNN, equivariant to its output. With angle_weight=0 the angles are unsupervised.
+_base_ = [
+    "../_base_/classifier-runtime.py",
+    "../_base_/mnist-rot.py",
+    "../_base_/schedule-chapter.py",
+]
+
+model = dict(
+    type="equiplug.PatchClassifier",
+    backbone=dict(
+        type="equiplug.SFCNN", orientations=16, widths=(24, 32, 36, 36, 64, 96), hidden=(96, 96)
+    ),
+    head=dict(type="equiplug.VectorHead", op="cc", orientations=16, in_channels=96, num_classes=10),
+    angle_weight=1.0,
+)

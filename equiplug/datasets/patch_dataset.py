@@ -1,0 +1,59 @@
+"""Feeds patches to ``PatchClassifier``."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from mmengine.registry import DATASETS
+
+from ..ops.checks import check_int
+from .patches import Patches, turn_patch
+
+
+@DATASETS.register_module()
+class PatchDataset(torch.utils.data.Dataset):
+    """Gives ``inputs`` (C, H, W) from 0 to 1, ``label``, ``angle`` and ``period``.
+
+    Args:
+        indices: How many patches to keep, from the first.
+        turn: Whether to turn each patch at random whenever it is read.
+        size: The side of the middle part that is kept after a turn.
+        grayscale: Whether to average the channels.
+    """
+
+    def __init__(
+        self,
+        data_root: str,
+        ann_file: str,
+        indices: int | None = None,
+        turn: bool = False,
+        size: int | None = None,
+        grayscale: bool = False,
+    ) -> None:
+        path = Path(data_root, ann_file)
+        self.patches = Patches.load(path)
+        if indices is not None:
+            check_int(indices, "indices")
+        self.count = len(self.patches.labels[:indices])
+        side = min(self.patches.images.shape[1:3])
+        self.turn, self.size, self.grayscale = turn, size or side, grayscale
+        if self.size > side:
+            raise ValueError(f"size is {size}, but the patches in {path} have only {side} pixels")
+        self.metainfo = dict(classes=self.patches.classes)
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> dict:
+        image = self.patches.images[index]
+        turn = np.random.uniform(0, 2 * math.pi) if self.turn else 0.0
+        if turn or image.shape[:2] != (self.size, self.size):
+            image = turn_patch(image, turn, self.size)
+        pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
+        return dict(
+            inputs=pixels.mean(dim=0, keepdim=True) if self.grayscale else pixels,
+            label=int(self.patches.labels[index]),
+            angle=np.float32(self.patches.angles[index] + turn),
+            period=np.float32(self.patches.period),
+        )

@@ -1,0 +1,1 @@
+"""Runs a trained detector on image files."""

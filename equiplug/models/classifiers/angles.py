@@ -1,0 +1,57 @@
+"""Angles of patches, which count modulo each patch's period: a turn, or half a turn for an axis.
+
+A patch without an angle has NaN.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+
+def _angle_of(vectors: Tensor) -> Tensor:
+    """With no gradient where the vector is too short for one to be bounded."""
+    vectors = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
+    short = vectors.norm(dim=-1, keepdim=True) < 1e-3
+    x, y = torch.where(short, vectors.detach(), vectors).unbind(-1)
+    return torch.atan2(y, x.masked_fill((x == 0) & (y == 0), 1))
+
+
+def angle_loss(vectors: Tensor, angles: Tensor, periods: Tensor) -> Tensor:
+    """The mean chord between each (N, 2) vector's angle and its label's, on the period's circle.
+
+    Like the absolute error it pulls evenly when close. Unlike it, it lets go of a vector that
+    points backwards, as one on a 0 or an 8 may.
+    """
+    known = angles.isfinite()
+    phase = (_angle_of(vectors) - angles.nan_to_num()) * (2 * math.pi / periods)
+    chords = (2 - 2 * phase.cos() + 1e-3).sqrt()
+    return (chords * known).sum() / known.sum().clamp(min=1)
+
+
+class AngleOffsets(nn.Module):
+    """Reads angles from vectors, and adds each class's mean offset on the training set.
+
+    An unsupervised vector turns with its patch, but from a direction of its own. The mean is
+    circular, and runs over about the last ``memory`` training patches, as a batch norm's does.
+    """
+
+    sums: Tensor
+    offsets: Tensor
+
+    def __init__(self, num_classes: int, memory: int = 2000) -> None:
+        super().__init__()
+        self.memory = memory
+        self.register_buffer("sums", torch.zeros(num_classes, 2))
+        self.register_buffer("offsets", torch.zeros(num_classes))
+
+    @torch.no_grad()
+    def update(self, vectors: Tensor, labels: Tensor, angles: Tensor, periods: Tensor) -> None:
+        repeats = 2 * math.pi / periods[0]  # a data set has one period
+        phase = (angles - _angle_of(vectors)) * repeats
+        points = torch.stack([phase.cos(), phase.sin()], dim=1).nan_to_num().to(self.sums.dtype)
+        self.sums.mul_(math.exp(-len(labels) / self.memory)).index_add_(0, labels, points)
+        self.offsets.copy_(_angle_of(self.sums) / repeats)
+
+    def forward(self, vectors: Tensor, labels: Tensor) -> Tensor:
+        return (_angle_of(vectors) + self.offsets[labels]) % (2 * math.pi)

@@ -1,0 +1,131 @@
+"""Heads that read a patch's class, or its class and angle, from the last feature map."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from ...nn import (
+    CliffordOrientationPool,
+    MaxOrientationPool,
+    SteerableGroupConv2d,
+    VectorBatchNorm2d,
+    vector_lengths,
+)
+from ...ops.constants import constant
+from ...ops.polar import directions
+from ..features import Consumer, Features, Kind, require_equal
+from ..vector_layer import VectorLayer
+
+
+class Reading(NamedTuple):
+    logits: Tensor  # (N, classes)
+    #: (N, classes, 2): the patch's direction if it were of each class.
+    vectors: Tensor | None = None
+
+
+@MODELS.register_module()
+class InvariantHead(nn.Module, Consumer):
+    """The spatial maximum of (N, C, H, W) invariants, then fully connected layers."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        num_classes: int,
+        hidden: Sequence[int] = (96, 96),
+        dropout: float = 0,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.num_classes = in_channels, num_classes
+        self.layers = nn.Sequential()
+        widths = [in_channels, *hidden]
+        for inputs, width in zip(widths, hidden, strict=False):
+            linear = nn.Linear(inputs, width, bias=False)
+            self.layers += nn.Sequential(
+                nn.Dropout(dropout), linear, nn.BatchNorm1d(width), nn.ReLU()
+            )
+        self.layers += nn.Sequential(nn.Dropout(dropout), nn.Linear(widths[-1], num_classes))
+
+    def accept(self, features: Features) -> Features:
+        features.require(self, Kind.SCALARS)
+        for channels in features.channels[-1:]:  # a stock backbone declares none
+            require_equal(self, "in_channels", self.in_channels, channels)
+        return Features()
+
+    def forward(self, maps: Sequence[Tensor]) -> Reading:
+        return Reading(self.layers(maps[-1].amax(dim=(2, 3))))
+
+
+@MODELS.register_module()
+class VectorHead(nn.Module, Consumer):
+    """One vector for each class, from the spatial mean of the last map. Its length is the logit.
+
+    Args:
+        op: How orientations are pooled: ``"mp"``, ``"cc"`` or ``"steerable"``. On orientation
+            channels the last two are ``CliffordOrientationPool`` with its two refinements.
+        orientations: G if the input has orientation channels; ``None`` for vectors.
+        sine_cosine: Whether the angle comes from Georgiou's extra branch instead: a plain linear
+            layer on the input's first harmonic. It can be supervised where max-pooling's angle
+            cannot, but it does not turn with the image.
+        bins: For vectors, as in ``RotEqNet``.
+        test_bins: Likewise.
+    """
+
+    #: The batch norm starts lengths near one, which would be too little for a confident softmax.
+    LOGIT_SCALE = 4
+
+    def __init__(
+        self,
+        in_channels: int,
+        num_classes: int,
+        op: str = "cc",
+        orientations: int | None = None,
+        sine_cosine: bool = False,
+        dropout: float = 0,
+        bins: int = 16,
+        test_bins: int = 32,
+    ) -> None:
+        super().__init__()
+        self.in_channels, self.num_classes = in_channels, num_classes
+        self.orientations = orientations
+        self.angle_has_gradient = sine_cosine or op != "mp"
+        self.branch = nn.Linear(2 * in_channels, 2) if sine_cosine else None
+        if orientations is None:
+            layer = VectorLayer(op, in_channels, num_classes, 1, 0, bins, test_bins, dropout)
+            layer.norm = VectorBatchNorm2d(num_classes)  # a ReLU would erase the weaker classes
+            self.output: nn.Module = layer
+        else:
+            pool = _orientation_pool(op, in_channels, num_classes, orientations)
+            self.output = nn.Sequential(nn.Dropout(dropout), pool, VectorBatchNorm2d(num_classes))
+
+    def accept(self, features: Features) -> Features:
+        features.require(self, Kind.VECTORS, Kind.ORIENTATIONS)
+        incoming = features.components if features.kind is Kind.ORIENTATIONS else None
+        require_equal(self, "orientations", self.orientations, incoming)
+        require_equal(self, "in_channels", self.in_channels, features.channels[-1])
+        return Features()
+
+    def forward(self, maps: Sequence[Tensor]) -> Reading:
+        x = maps[-1].mean(dim=(3, 4), keepdim=True)
+        vectors = self.output(x)
+        logits = self.LOGIT_SCALE * vector_lengths(vectors).flatten(1)
+        if self.branch is None:
+            return Reading(logits, vectors.flatten(2))
+        harmonic = x.flatten(2)  # a vector is one already
+        if self.orientations:
+            table = constant(directions, self.orientations, like=x).to(x.dtype)
+            harmonic = torch.matmul(harmonic, table) * (2 / self.orientations)
+        direction = self.branch(harmonic.flatten(1))
+        return Reading(logits, direction[:, None].expand(-1, self.num_classes, -1))
+
+
+def _orientation_pool(op: str, channels: int, classes: int, orientations: int) -> nn.Module:
+    if op == "mp":
+        conv = SteerableGroupConv2d(channels, classes, 1, orientations=orientations)
+        return nn.Sequential(conv, MaxOrientationPool())
+    if op not in ("cc", "steerable"):
+        raise ValueError(f"op must be one of mp, cc, steerable, not {op!r}")
+    refine = "clifford" if op == "cc" else "parabola"
+    return CliffordOrientationPool(channels, classes, orientations, refine)

@@ -1,0 +1,75 @@
+"""Classifies small images, and tells by what angle they are turned."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmengine.model import BaseModel
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from .angles import AngleOffsets, angle_loss
+from .heads import Reading
+
+
+@MODELS.register_module()
+class PatchClassifier(BaseModel):
+    """A backbone, any necks and a head, on the batches of ``PatchDataset``.
+
+    It predicts a dict for each image: ``label``, ``score``, and ``angle`` if the head has vectors.
+
+    Args:
+        angle_weight: The weight of the angle's loss. With 0 angles are unsupervised, and each
+            class gets the constant offset that fits the training set.
+    """
+
+    def __init__(
+        self,
+        backbone: dict,
+        head: dict,
+        neck: dict | list[dict] | None = None,
+        angle_weight: float = 0,
+        data_preprocessor: dict | None = None,
+        init_cfg: dict | None = None,
+    ) -> None:
+        super().__init__(data_preprocessor, init_cfg)
+        self.backbone = MODELS.build(backbone)
+        self.neck = MODELS.build(neck) if neck else nn.Sequential()
+        self.head = MODELS.build(head)
+        if angle_weight and not getattr(self.head, "angle_has_gradient", False):
+            raise ValueError(
+                f"angle_weight is {angle_weight}, but the head has no angle that can be trained. "
+                "Use equiplug.VectorHead, and with op='mp' set sine_cosine=True"
+            )
+        if not angle_weight and getattr(self.head, "branch", None):
+            raise ValueError("the head's sine_cosine branch learns nothing with angle_weight=0")
+        self.angle_weight = angle_weight
+        self.angles = AngleOffsets(self.head.num_classes)
+
+    def forward(self, inputs: Tensor, mode: str = "tensor", **truth: Tensor) -> Any:
+        reading = self.head(self.neck(self.backbone(inputs)))
+        if mode == "loss":
+            return self._losses(reading, **truth)
+        return self._predictions(reading) if mode == "predict" else reading
+
+    def _losses(self, reading: Reading, label: Tensor, angle: Tensor, period: Tensor) -> dict:
+        losses = dict(loss_class=F.cross_entropy(reading.logits, label))
+        if reading.vectors is not None:
+            vectors = _of_class(reading.vectors, label)
+            if self.angle_weight:
+                losses["loss_angle"] = self.angle_weight * angle_loss(vectors, angle, period)
+            else:
+                self.angles.update(vectors, label, angle, period)
+        return losses
+
+    def _predictions(self, reading: Reading) -> list[dict]:
+        score, label = reading.logits.softmax(dim=1).max(dim=1)
+        found = dict(label=label, score=score)
+        if reading.vectors is not None:
+            found["angle"] = self.angles(_of_class(reading.vectors, label), label)
+        rows = zip(*(values.tolist() for values in found.values()), strict=True)
+        return [dict(zip(found, row, strict=True)) for row in rows]
+
+
+def _of_class(vectors: Tensor, labels: Tensor) -> Tensor:
+    return vectors[torch.arange(len(labels), device=labels.device), labels]
