@@ -1,5 +1,5 @@
 // Steps C1 to C5 of Georgiou's layer, given every turned filter's products.
-// equiplug/ops/clifford_step.py holds the definition. The last filter gives conv2.
+// equiplug/ops/clifford_step.py holds the definition. The first filter gives conv2.
 #pragma once
 
 #include "turned_responses.h"
@@ -44,8 +44,8 @@ struct CliffordStep {
     const QuarterTurns<T> turns{x[at], quarter + 1};
     V ring[kMaxProbes + 2], conv2[4];
     V* responses = ring + 1;  // responses[-1] and responses[bins] wrap around
-    for (int i = 0; i < quarter; ++i) turns.respond(i, responses + i, quarter);
-    turns.respond(quarter, conv2, 1);
+    for (int i = 0; i < quarter; ++i) turns.respond(1 + i, responses + i, quarter);
+    turns.respond(0, conv2, 1);
     responses[-1] = responses[bins - 1];
     responses[bins] = responses[0];
 
@@ -61,12 +61,14 @@ struct CliffordStep {
     const auto bin = nearest_bin(responses, along_x, along_y);
     const Real per_angle = bins / Real(4 * M_PI);  // Eq. 5.9
     V gain = splat<V>(Real(1)), by_neighbours = {};
+    V length = bin.response;
     if (taylor) {
       by_neighbours = per_angle * small_angle<Real>(bin.sine, bin.cosine);
+      length += by_neighbours * bin.difference;
     } else {
       gain = silent ? V{} : Real(1) / bin.cosine;
+      length *= gain;
     }
-    V length = gain * bin.response + by_neighbours * bin.difference;
     if (rectify) length = length < V{} ? V{} : length;
     out[at].set(0, length * along_x);
     out[at].set(1, length * along_y);
@@ -147,10 +149,10 @@ struct CliffordStepBackward {
         grads[q] = bin == index ? d_bin : after == index ? d_after : before == index ? -d_after : V{};
         if (filter == 0) grads[q] += probe == Real(q) ? d_conv0 : V{};
       }
-      turns.collect(filter, grads);
+      turns.collect(1 + filter, grads);
     }
     for (int q = 0; q < 4; ++q) grads[q] = probe == Real(q) ? d_conv2 : V{};
-    turns.collect(quarter, grads);
+    turns.collect(0, grads);
   }
 };
 

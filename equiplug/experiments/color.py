@@ -26,7 +26,7 @@ MODELS = (*THESIS_MODELS, "CIBm", "CEBm")
 _PRESETS = {"quick": ("digits-quick", 4), "full": ("digits", 1)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ColorExperiment(Experiment):
     """Its ``flag`` is one of its data command."""
 
@@ -92,17 +92,19 @@ class ColorExperiment(Experiment):
 
 
 EXPERIMENTS = {
-    "1": ColorExperiment("digits-longtail", detail="class"),
-    "2": ColorExperiment("digits"),
+    "1": ColorExperiment(data="digits-longtail", detail="class"),
+    "2": ColorExperiment(data="digits"),
     "3": ColorExperiment(
-        "digits-bias", flag="spread", values=("0", "12", "24", "36", "48", "60", "1e6")
+        data="digits-bias", flag="spread", values=("0", "12", "24", "36", "48", "60", "1e6")
     ),
     "4": ColorExperiment(
-        "chess", flag="boards", values=("64", "128", "256", "512"), quick_images=1536
+        data="chess", flag="boards", values=("64", "128", "256", "512"), quick_images=1536
     ),
-    "5": ColorExperiment("voc128", quick_images=1536),
-    "appendix": ColorExperiment("digits", models=("CIB", "CIBm", "CEB", "CEBm"), detail="epoch"),
-    "red": ColorExperiment("digits", arguments=("--hues", "red"), models=("ST", "CI")),
+    "5": ColorExperiment(data="voc128", quick_images=1536),
+    "appendix": ColorExperiment(
+        data="digits", models=("CIB", "CIBm", "CEB", "CEBm"), detail="epoch"
+    ),
+    "red": ColorExperiment(data="digits", arguments=("--hues", "red"), models=("ST", "CI")),
 }
 
 

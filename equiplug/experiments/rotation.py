@@ -27,7 +27,7 @@ _WITH_DROPOUT = (*FULL[:2], "RotEqNet-Full-cc-dropout", *FULL[2:])
 #: Each schedule's batch size.
 _SCHEDULES = {"chapter": 128, "weiler": 64}
 _QUICK_WIDTHS, _QUICK_HIDDEN = (8, 8, 8, 8, 16, 32), (32, 32)
-_QUICK_BATCH, _QUICK_TESTS = 32, 10_000
+_QUICK_BATCH, _QUICK_TESTS, _QUICK_ORIENTATIONS = 32, 10_000, 8
 #: Each measure's heading, scale and decimals.
 _COLUMNS = {
     "accuracy": ("accuracy (%)", 100, 2),
@@ -38,13 +38,13 @@ _COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Table(Experiment):
     #: The arguments of its data command.
     data: tuple[str, ...] = ("mnist-rot",)
     supervised: bool = True
     #: How many training images the quick preset sees.
-    quick_images: int = 36_000
+    quick_images: int = 24_000
     flag: str = "schedule"
     values: tuple[str, ...] = ("weiler",)
 
@@ -81,6 +81,10 @@ class Table(Experiment):
     def make_quick(self, cfg: Config, schedule: str, data_root: Path) -> None:
         if len(cfg.model.backbone.widths) == len(_QUICK_WIDTHS):  # Table 5.5's are narrow already
             _narrow(cfg.model)
+        necks = cfg.model.neck if isinstance(cfg.model.get("neck"), list) else []
+        for part in (cfg.model.backbone, *necks, cfg.model.head):
+            if "orientations" in part:
+                part.orientations = _QUICK_ORIENTATIONS
         images = len(Patches.load(data_root / "train.npz").labels)
         epochs = cfg.train_cfg.max_epochs = max(round(self.quick_images / images), 1)
         cfg.train_dataloader.batch_size = _QUICK_BATCH
@@ -121,7 +125,7 @@ def _narrow(model: Any) -> None:
         model.neck[0].update(in_channels=(width,), out_channels=width)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Timing(Table):
     """Seconds for a batch of 200 at full width: the mean of 100 batches, or in quick, of 5."""
 
@@ -155,11 +159,13 @@ class Timing(Table):
 
 EXPERIMENTS = {
     "5.2": Table(
-        ("mnist-rot", "--interpolation", "bilinear"), models=INVARIANT, values=tuple(_SCHEDULES)
+        data=("mnist-rot", "--interpolation", "bilinear"),
+        models=INVARIANT,
+        values=tuple(_SCHEDULES),
     ),
     "5.3a": Table(supervised=False, models=INVARIANT + _WITH_DROPOUT),
     "5.3b": Table(models=_WITH_DROPOUT),
-    "5.4": Table(("mnist-rot", "--upright"), models=_WITH_DROPOUT),
-    "5.6": Table(("vehicle-patches",), models=FULL, quick_images=14_000),
+    "5.4": Table(data=("mnist-rot", "--upright"), models=_WITH_DROPOUT),
+    "5.6": Table(data=("vehicle-patches",), models=FULL, quick_images=10_000),
     "5.7": Timing(models=FULL),
 }

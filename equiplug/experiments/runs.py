@@ -40,7 +40,7 @@ def finish(experiment: Experiment, folder: Path, threads: int) -> None:
     cfg.dump(folder / "config.py")  # for `equiplug test`
     cfg.work_dir, cfg.resume = str(folder), True
     # mmengine shares objects of one name within a process.
-    cfg.visualizer = dict(cfg.get("visualizer", {}), name=str(folder))
+    cfg.visualizer = dict(cfg.get("visualizer", dict(type="Visualizer")), name=str(folder))
     # mmengine keeps its own copy of the log in the folder.
     with contextlib.redirect_stdout(io.StringIO()):
         found = experiment.measure(Runner.from_cfg(cfg), folder)

@@ -5,11 +5,12 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ..ops.clifford_conv import clifford_conv
 from ..ops.clifford_step import CliffordStep
 from ..ops.constants import constant
-from ..ops.finish import Finish
 from ..ops.fused_conv import fused_conv, windows_for
 from ..ops.polar import check_bins
+from ..ops.tiles import Windows
 from ..ops.turned import StrongestTurn
 from .orbits import OrbitBasis
 from .turning_conv import TurningConv
@@ -42,12 +43,12 @@ class _BilinearConv(TurningConv):
         support = self.basis.support().to(self.weight)
         self.weight.normal_().mul_(support * (2 * self.in_channels * support.sum()).rsqrt())
 
-    def convolve(self, x: Tensor, finish: Finish, conv2: bool) -> Tensor:
+    def operands(self, x: Tensor, conv2: bool) -> tuple[Tensor, Windows, list[Tensor]]:
         check_bins(self.bins)
         x, padding = self.prepare(x, 2)
         analysis = constant(OrbitBasis.analysis, self.basis, like=x)
         blocks = self.basis.matrices(self.weight.to(x.dtype), self.bins, conv2)
-        return fused_conv(x, windows_for(x, analysis, self.stride, padding), blocks, finish)
+        return x, windows_for(x, analysis, self.stride, padding), blocks
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"
@@ -62,7 +63,7 @@ class RotConv2d(_BilinearConv):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(x, StrongestTurn(self.bins), conv2=False)
+        return fused_conv(*self.operands(x, conv2=False), StrongestTurn(self.bins))
 
 
 class CliffordConv2d(_BilinearConv):
@@ -115,7 +116,7 @@ class CliffordConv2d(_BilinearConv):
     def forward(self, x: Tensor) -> Tensor:
         taylor = self.correction == "taylor"
         step = CliffordStep(self.bins, self.max_angle, self.threshold, taylor, self.rectify)
-        return self.convolve(x, step, conv2=True)
+        return clifford_conv(*self.operands(x, conv2=True), step)
 
     def extra_repr(self) -> str:
         return (

@@ -40,8 +40,8 @@ class OrbitBasis:
     def matrices(self, weight: Tensor, bins: int, conv2: bool) -> list[Tensor]:
         """The five blocks for a (C', C, 2, size, size) weight.
 
-        Their filters are the turns within the first quarter, and then the one for conv2. With
-        that one comes the chapter's rule for the gradient of a turn.
+        Their filters are the turns within the first quarter, after the one for conv2 if asked.
+        With that one comes the chapter's rule for the gradient of a turn.
         """
         tables = (
             constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
@@ -61,7 +61,7 @@ class OrbitBasis:
         turns = [self.turn(-angle).T if back else self.turn(angle) for angle in angles]
         if conv2:
             x, y = self.turn(0).chunk(2)
-            turns.append(torch.cat([-y, x]))
+            turns.insert(0, torch.cat([-y, x]))
         return (torch.cat(self._factors(-1)) @ torch.stack(turns)).flatten(0, 1)
 
     def _factors(self, sign: int) -> list[Tensor]:

@@ -112,12 +112,13 @@ class CliffordOrientationPool(_SpectralConv):
     Args:
         orientations: G. Probes must fall on every slice and every quarter turn, so G is at
             least 3 and its least common multiple with 4 at most 64.
-        refine: How to find the angle between probes: ``"clifford"``, the chapter's
-            atan2(conv2, conv0), or ``"parabola"`` through the winner's neighbours.
+        refine: How to find the angle between probes: ``"parabola"`` through the winner's
+            neighbours, or ``"clifford"``, the chapter's atan2(conv2, conv0), which learns angles
+            more slowly.
     """
 
     def __init__(
-        self, in_channels: int, out_channels: int, orientations: int = 16, refine: str = "clifford"
+        self, in_channels: int, out_channels: int, orientations: int = 16, refine: str = "parabola"
     ) -> None:
         check_int(orientations, "orientations", minimum=3)
         if refine not in ("parabola", "clifford"):

@@ -15,9 +15,9 @@ from .turned import PRODUCTS, ties, turned_responses
 
 @dataclass(frozen=True)
 class CliffordStep(Finish):
-    """Takes the products of ``bins / 4`` turned filters, and of one more that gives conv2.
+    """Takes the products of a filter that gives conv2, and then of ``bins / 4`` turned filters.
 
-    That one is the filter with its vectors, but not its grid, turned by a quarter.
+    The first is the filter with its vectors, but not its grid, turned by a quarter.
     """
 
     bins: int
@@ -33,10 +33,10 @@ class CliffordStep(Finish):
 
     def definition(self, x: Tensor) -> Tensor:
         turns = turned_responses(x)
-        conv0, probe = turns[:, :, :, 0].max(dim=2, keepdim=True)
-        conv2 = turns[:, :, :, -1].gather(2, probe)
+        conv0, probe = turns[:, :, :, 1].max(dim=2, keepdim=True)
+        conv2 = turns[:, :, :, 0].gather(2, probe)
         silent = torch.maximum(conv0.abs(), conv2.abs()) < max(self.threshold, tiny(conv0))
-        silent |= ties(turns[:, :, :, 0], probe)
+        silent |= ties(turns[:, :, :, 1], probe)
         residual = torch.atan2(conv2, conv0.masked_fill(silent, 1))  # Eq. 5.1 and 5.10
         silent = silent | (residual.abs() > self.max_angle)
         phi = residual + probe.to(residual.dtype) * (math.pi / 2)
@@ -44,7 +44,7 @@ class CliffordStep(Finish):
         step = 2 * math.pi / self.bins
         nearest = (phi.detach() / step).round()
         epsilon = phi - nearest * step
-        responses = turns[:, :, :, :-1].flatten(2, 3)
+        responses = turns[:, :, :, 1:].flatten(2, 3)
         before, at, after = (
             responses.gather(2, (nearest.long() + offset) % self.bins) for offset in (-1, 0, 1)
         )

@@ -14,6 +14,10 @@ from .library import has_kernels, kernels
 from .transform import analyse_definition
 
 
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
+
+
 class Finish(ABC):
     """Maps (N, C, coefficients, H, W) to (N, C, components, H, W)."""
 
@@ -48,7 +52,7 @@ class Finish(ABC):
         """This step on its own."""
         if not has_kernels(x):
             return self.definition(x)
-        return _Finish.apply(x, self, torch.is_grad_enabled() and x.requires_grad)
+        return _Finish.apply(x, self, needs_gradient(x))
 
 
 class _Finish(Function):

@@ -63,8 +63,8 @@ class VectorHead(nn.Module, Consumer):
     """One vector for each class, from the spatial mean of the last map. Its length is the logit.
 
     Args:
-        op: How orientations are pooled: ``"mp"``, ``"cc"`` or ``"steerable"``. On orientation
-            channels the last two are ``CliffordOrientationPool`` with its two refinements.
+        op: How orientations are pooled: ``"mp"``, ``"cc"`` or, for vectors, ``"steerable"``.
+            On orientation channels ``"cc"`` is ``CliffordOrientationPool``.
         orientations: G if the input has orientation channels; ``None`` for vectors.
         sine_cosine: Whether the angle comes from Georgiou's extra branch instead: a plain linear
             layer on the input's first harmonic. It can be supervised where max-pooling's angle
@@ -125,7 +125,6 @@ def _orientation_pool(op: str, channels: int, classes: int, orientations: int) -
     if op == "mp":
         conv = SteerableGroupConv2d(channels, classes, 1, orientations=orientations)
         return nn.Sequential(conv, MaxOrientationPool())
-    if op not in ("cc", "steerable"):
-        raise ValueError(f"op must be one of mp, cc, steerable, not {op!r}")
-    refine = "clifford" if op == "cc" else "parabola"
-    return CliffordOrientationPool(channels, classes, orientations, refine)
+    if op != "cc":
+        raise ValueError(f"op must be mp or cc on orientation channels, not {op!r}")
+    return CliffordOrientationPool(channels, classes, orientations)

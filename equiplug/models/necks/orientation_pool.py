@@ -19,7 +19,7 @@ class CliffordPoolNeck(nn.Module, Consumer):
         in_channels: Sequence[int],
         out_channels: int,
         orientations: int = 16,
-        refine: str = "clifford",
+        refine: str = "parabola",
     ) -> None:
         super().__init__()
         self.in_channels, self.out_channels = tuple(in_channels), out_channels
