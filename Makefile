@@ -22,8 +22,9 @@ demo: setup | data/digits data/scenes
 	@echo "==> Training the Clifford Oriented R-CNN on generated scenes"
 	@$(RUN) tools/demo.sh $(ORIENTED) $(DEMO)/oriented
 
+# Two files at a time. Threads that spin while they wait would starve the other process.
 test: setup
-	$(RUN) pytest
+	$(RUN) OMP_WAIT_POLICY=passive pytest --numprocesses 2 --dist loadfile
 
 # The colour half on OpenMMLab's last releases. Needs micromamba.
 test-upstream: .venv-upstream/.ready

@@ -12,7 +12,7 @@ from equiplug.evaluation.agreement import hue_roll_agreement
 def build(config, changes=None):
     cfg = config if isinstance(config, Config) else Config.fromfile(config)
     cfg.merge_from_dict({f"model.{key}": value for key, value in (changes or {}).items()})
-    init_default_scope(cfg.default_scope)
+    init_default_scope(cfg.get("default_scope", "mmengine"))
     detector = MODELS.build(cfg.model)
     detector.init_weights()
     return detector

@@ -24,6 +24,16 @@ CALLS = {
     "group_pool": (lambda: nn.GroupMaxPool2d(2), (8, 3, 5, 5)),
     "steerable": (lambda: nn.SteerableCliffordConv2d(8, 4, 3), (8, 2, 5, 5)),
     "scalar": (lambda: nn.SteerableCliffordConv2d(1, 4, 2, stride=2, in_frequency=0), (1, 5, 5)),
+    "clifford": (lambda: nn.CliffordConv2d(8, 4, 3), (8, 2, 5, 5)),
+    "rotconv": (lambda: nn.RotConv2d(1, 8, 3), (1, 2, 5, 5)),
+    "turn_lifting": (lambda: nn.SteerableLiftingConv2d(1, 4, 3, orientations=8), (1, 5, 5)),
+    "turn_group": (lambda: nn.SteerableGroupConv2d(8, 4, 3, orientations=8), (8, 8, 5, 5)),
+    "clifford_pool": (lambda: nn.CliffordOrientationPool(8, 4, 8), (8, 8, 5, 5)),
+    "max_pool": (lambda: nn.MaxOrientationPool(), (8, 8, 5, 5)),
+    "gradient": (lambda: nn.ImageGradient(), (3, 5, 5)),
+    "magnitude_norm": (lambda: nn.MagnitudeBatchNorm2d(8), (8, 2, 5, 5)),
+    "window_norm": (lambda: nn.WindowNorm2d(3), (8, 2, 5, 5)),
+    "dropout": (lambda: nn.VectorDropout(), (8, 2, 5, 5)),
     "vector_norm": (lambda: nn.VectorBatchNorm2d(8), (8, 2, 5, 5)),
     "vector_relu": (lambda: nn.VectorReLU(8), (8, 2, 5, 5)),
     "vector_max": (lambda: nn.VectorMaxPool2d(2), (8, 2, 5, 5)),
@@ -63,7 +73,10 @@ def test_input_is_left_alone_and_output_may_be_modified(build, shape):
     assert torch.equal(x, original)
 
 
-@pytest.mark.parametrize("name", ["lifting", "fourier", "steerable", "vector_norm", "vector_relu"])
+@pytest.mark.parametrize(
+    "name",
+    ["lifting", "fourier", "steerable", "clifford", "turn_group", "vector_norm", "vector_relu"],
+)
 def test_input_must_match_the_weights(name):
     build, shape = CALLS[name]
     with pytest.raises(TypeError, match=r"must be torch\.float32, like the layer's weight"):
@@ -107,11 +120,31 @@ def test_devices_without_kernels_use_the_definition(build, shape):
         (lambda x: kernels().synthesise(x, BASIS, 0, x), "stride must be positive"),
         (lambda x: kernels().orientation_pool(x, PROBES, x[0, 0, 0], 1, x, None), "directions"),
         (lambda x: kernels().orientation_pool_backward(x, x, x, PROBES, x), "grad must have"),
+        (lambda x: kernels().strongest_turn(x, x, x, None), "5 products for each"),
+        (lambda x: kernels().clifford_step_backward(x, x, x, x), "5 products for each"),
+        (lambda x: kernels().analyse_slices(x, BASIS, 1, BASIS, x), r"across must be \(F, 12, "),
+        (lambda x: kernels().sample_products(x, x, x, x), "K contiguous"),
     ],
 )
 def test_wrong_arguments(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(torch.zeros(1, 2, 3, 4, 4))
+
+
+@pytest.mark.parametrize("name", ["clifford", "rotconv", "turn_lifting", "turn_group"])
+@pytest.mark.parametrize("autocast", [False, True], ids=["bfloat16", "autocast"])
+def test_half_precision(name, autocast):
+    build, shape = CALLS[name]
+    layer, x = build(), torch.randn(4, *shape)
+    expected = layer(x)
+    if not autocast:
+        layer, x = layer.bfloat16(), x.bfloat16()
+    with torch.autocast("cpu", enabled=autocast):
+        out = layer(x)
+    out.sum().backward()
+    assert out.dtype == torch.bfloat16
+    assert (out - expected).abs().median() < 0.02 * expected.abs().mean()
+    assert layer.weight.grad.isfinite().all()
 
 
 def test_tables_made_in_inference_mode_serve_training():
@@ -122,7 +155,7 @@ def test_tables_made_in_inference_mode_serve_training():
     assert layer.weight.grad.any()
 
 
-@pytest.mark.parametrize("name", ["winograd", "steerable"])
+@pytest.mark.parametrize("name", ["winograd", "steerable", "turn_group"])
 def test_threads_do_not_share_scratch_memory(name):
     build, shape = CALLS[name]
     layer, inputs = build(), torch.randn(16, 4, *shape)

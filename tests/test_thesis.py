@@ -56,7 +56,7 @@ def test_backbone_parameters(model, count):
 @pytest.mark.parametrize("model", color.MODELS)
 def test_variants_train_and_only_the_invariant_ones_ignore_hue(model, tmp_path):
     write_coco(tmp_path, "train", [Sample(np.zeros((1, 1, 3), np.uint8), [])], digits.DIGITS)
-    detector = build(color.EXPERIMENTS["2"].config(model, "", "quick", tmp_path))
+    detector = build(color.EXPERIMENTS["2"].config(model, "", "quick", tmp_path, {}))
     images = torch.randint(256, (2, 3, 48, 48), dtype=torch.uint8)
     losses = detector(**detector.data_preprocessor(batch_of(images), True), mode="loss")
     detector.parse_losses(losses)[0].backward()

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import equivariance_error, randn
+from helpers import PlainControl, equivariance_error, randn
 
 from equiplug import nn
 
@@ -52,3 +52,37 @@ def test_pools_are_equivariant_at_any_size(pool, size, stride):
     plain = torch.nn.AvgPool3d((1, size, size), (1, stride, stride))
     assert equivariance_error(plain, x, half_turn, half_turn) > 0.1
     assert pool(size, stride)(x).shape == plain(x).shape
+
+
+def test_magnitude_batch_norm_shifts_lengths_and_keeps_directions():
+    norm = nn.MagnitudeBatchNorm2d(1, eps=1e-12).double()
+    torch.nn.init.constant_(norm.bn.bias, 2)
+    # Lengths 0, 0, 10 and 10 become 1, 1, 3 and 3, but a zero vector has nowhere to point.
+    x = field((0, 0), (0, 0), (6, -8), (0, 10))
+    assert torch.allclose(norm(x), field((0, 0), (0, 0), (1.8, -2.4), (0, 3)))
+    torch.nn.init.zeros_(norm.bn.bias)
+    assert torch.allclose(norm(field((1, 0), (0, 3))), field((0, 0), (0, 1)))
+
+
+def test_window_norm_is_equation_5_11():
+    x = randn(3, 4, 2, 6, 9) * torch.tensor([0.1, 1, 50]).view(3, 1, 1, 1, 1)
+    windows = nn.WindowNorm2d(3)(x).unfold(3, 3, 3).unfold(4, 3, 3)
+    assert windows.square().sum((1, 2, 5, 6)).mean((1, 2)).tolist() == pytest.approx([1] * 3)
+
+
+def test_dropout_drops_whole_vectors():
+    dropout, x = nn.VectorDropout(0.25), randn(4, 8, 2, 10, 10)
+    scale = dropout(x) / x
+    assert torch.allclose(scale[:, :, 0], scale[:, :, 1])
+    assert (scale == 0).double().mean() == pytest.approx(0.25, abs=0.03)
+    assert scale.mean() == pytest.approx(1, abs=0.04)
+    assert dropout.eval()(x) is x
+
+
+def test_image_gradient():
+    ramp = 2 * torch.arange(5.0) - 3 * torch.arange(4.0)[:, None]
+    assert nn.ImageGradient()(ramp[None, None])[0, 0, :, 1, 2].tolist() == [2, -3]
+    assert not nn.ImageGradient()(torch.full((1, 3, 4, 4), 0.7)).any()
+    x = randn(2, 3, 5, 8)
+    assert equivariance_error(nn.ImageGradient(), x, nn.turn_image, nn.turn_field) < 1e-14
+    assert equivariance_error(PlainControl(3, 3, 2), x, nn.turn_image, nn.turn_field) > 0.5

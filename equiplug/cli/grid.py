@@ -65,8 +65,9 @@ def _run(experiment: Experiment, args: argparse.Namespace) -> None:
     data_roots = {value: _make_data(commands[value], args.work_dir) for value in values}
     folders = {}
     for value, model in itertools.product(values, models):
-        cfg = experiment.config(model, value, args.preset, data_roots[value])
-        cfg.merge_from_dict(args.cfg_options or {})
+        cfg = experiment.config(
+            model, value, args.preset, data_roots[value], args.cfg_options or {}
+        )
         for seed in seeds:
             name = "_".join(filter(None, [model, experiment.flag + value, f"seed{seed}"]))
             folders[seed, value, model] = root / name

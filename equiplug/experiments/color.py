@@ -54,7 +54,7 @@ class ColorExperiment(Experiment):
             raise ValueError("it needs --source, the folder of VOC2012")
         return command
 
-    def config(self, model: str, value: str, preset: str, data_root: Path) -> Config:
+    def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
         name, narrowing = _PRESETS[preset]
         cfg, data = _config("ci", name), _config("ci", self.data)
         _use_variant(cfg.model, _config(model.lower(), "digits").model, narrowing)
@@ -72,6 +72,7 @@ class ColorExperiment(Experiment):
         cfg.train_cfg.val_interval = 1
         if self.detail != "epoch":
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
+        cfg.merge_from_dict(options)
         return cfg
 
     def measure(self, runner: Runner, folder: Path) -> dict:

@@ -35,7 +35,8 @@ class Experiment(ABC):
         """The arguments of ``equiplug data``. Raises ``ValueError`` if it cannot have any."""
 
     @abstractmethod
-    def config(self, model: str, value: str, preset: str, data_root: Path) -> Config: ...
+    def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
+        """One run's config, with ``options`` as ``--cfg-options`` gives them."""
 
     @abstractmethod
     def measure(self, runner: Runner, folder: Path) -> dict:

@@ -26,7 +26,7 @@ FULL = tuple(f"{net}-Full-{op}" for net, ops in _OPS.items() for op in ops)
 _WITH_DROPOUT = (*FULL[:2], "RotEqNet-Full-cc-dropout", *FULL[2:])
 #: Each schedule's batch size.
 _SCHEDULES = {"chapter": 128, "weiler": 64}
-_QUICK_WIDTHS, _QUICK_HIDDEN = (8, 8, 8, 8, 16, 32), (32, 32)
+_QUICK_WIDTHS = (8, 8, 8, 8, 16, 32)
 _QUICK_BATCH, _QUICK_TESTS, _QUICK_ORIENTATIONS = 32, 10_000, 8
 #: Each measure's heading, scale and decimals.
 _COLUMNS = {
@@ -59,7 +59,7 @@ class Table(Experiment):
             return ["mnist-rot-original", str(source)]
         return [*self.data, *(["--mnist", str(source)] if source else [])]
 
-    def config(self, model: str, value: str, preset: str, data_root: Path) -> Config:
+    def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
         network, op = model.lower().removesuffix("-dropout").rsplit("-", 1)
         data = "vehicles" if self.data == ("vehicle-patches",) else "mnist-rot"
         cfg = Config.fromfile(carried("configs") / "rotation" / f"{network}_{op}_{data}.py")
@@ -74,29 +74,18 @@ class Table(Experiment):
             cfg.model.backbone.dropout = cfg.model.head.dropout = 0.5
         if model in _WITH_DROPOUT and not self.supervised:
             cfg.model.angle_weight, cfg.model.head.sine_cosine = 0, False
-        if preset == "quick":
-            self.make_quick(cfg, value, data_root)
-        return cfg
-
-    def make_quick(self, cfg: Config, schedule: str, data_root: Path) -> None:
-        if len(cfg.model.backbone.widths) == len(_QUICK_WIDTHS):  # Table 5.5's are narrow already
-            _narrow(cfg.model)
-        necks = cfg.model.neck if isinstance(cfg.model.get("neck"), list) else []
-        for part in (cfg.model.backbone, *necks, cfg.model.head):
-            if "orientations" in part:
-                part.orientations = _QUICK_ORIENTATIONS
+        if preset != "quick":
+            cfg.merge_from_dict(options)
+            return cfg
         images = len(Patches.load(data_root / "train.npz").labels)
-        epochs = cfg.train_cfg.max_epochs = max(round(self.quick_images / images), 1)
+        _narrow(cfg.model)
+        cfg.train_cfg.max_epochs = max(round(self.quick_images / images), 1)
         cfg.train_dataloader.batch_size = _QUICK_BATCH
         cfg.test_dataloader.dataset.indices = _QUICK_TESTS
-        steps = max(epochs * (images // _QUICK_BATCH), 10)
-        (scheduler,) = cfg.param_scheduler
-        if schedule == "chapter":
-            # In proportion the drop would come after a tenth of the run, with little learned.
-            scheduler.update(by_epoch=False, milestones=[steps * 9 // 10])
-        else:
-            begin = steps * 15 // 40
-            scheduler.update(by_epoch=False, begin=begin, gamma=0.8 ** (25 / (steps - begin)))
+        cfg.merge_from_dict(options)
+        if "param_scheduler" not in options:
+            _compress_schedule(cfg, value, images)
+        return cfg
 
     def measure(self, runner: Runner, folder: Path) -> dict:
         runner.train()
@@ -118,11 +107,30 @@ class Table(Experiment):
 
 
 def _narrow(model: Any) -> None:
-    width = _QUICK_WIDTHS[-1]
-    model.backbone.widths, model.head.in_channels = _QUICK_WIDTHS, width
-    (model.head if "hidden" in model.head else model.backbone).hidden = _QUICK_HIDDEN
-    if isinstance(model.get("neck"), list):
-        model.neck[0].update(in_channels=(width,), out_channels=width)
+    pools = model.neck[:1] if isinstance(model.get("neck"), list) else []
+    for part in (model.backbone, *pools, model.head):
+        if "orientations" in part:
+            part.orientations = _QUICK_ORIENTATIONS
+    if len(model.backbone.widths) == len(_QUICK_WIDTHS):  # Table 5.5's are narrow already
+        width = _QUICK_WIDTHS[-1]
+        model.backbone.widths, model.head.in_channels = _QUICK_WIDTHS, width
+        (model.head if "hidden" in model.head else model.backbone).hidden = (width, width)
+        for pool in pools:
+            pool.update(in_channels=(width,), out_channels=width)
+
+
+def _compress_schedule(cfg: Config, schedule: str, images: int) -> None:
+    """Keeps the schedule's rates, and fits its phases to the steps of a short run."""
+    loader = cfg.train_dataloader
+    batches = min(loader.dataset.get("indices") or images, images) // loader.batch_size
+    steps = max(cfg.train_cfg.max_epochs * batches, 1)
+    (scheduler,) = cfg.param_scheduler
+    if schedule == "chapter":
+        # In proportion the drop would come after a tenth of the run, with little learned.
+        scheduler.update(by_epoch=False, milestones=[steps * 9 // 10])
+    else:
+        begin = steps * 15 // 40
+        scheduler.update(by_epoch=False, begin=begin, gamma=0.8 ** (25 / (steps - begin)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,13 +139,14 @@ class Timing(Table):
 
     timed: ClassVar[bool] = True
 
-    def config(self, model: str, value: str, preset: str, data_root: Path) -> Config:
-        cfg = super().config(model, value, "full", data_root)
-        cfg.train_dataloader.batch_size = 200
-        cfg.model.backbone.update(dict(test_bins=16) if "op" in cfg.model.backbone else {})
-        cfg.model.head.test_bins = 16
-        cfg.timed_batches = 100 if preset == "full" else 5
-        return cfg
+    def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
+        settings = {
+            "train_dataloader.batch_size": 200,
+            "timed_batches": 100 if preset == "full" else 5,
+        }
+        if model.startswith("RotEqNet"):
+            settings |= {"model.backbone.test_bins": 16, "model.head.test_bins": 16}
+        return super().config(model, value, "full", data_root, settings | options)
 
     def measure(self, runner: Runner, folder: Path) -> dict:
         model, optimizer = runner.model, runner.build_optim_wrapper(runner.optim_wrapper)
