@@ -26,6 +26,8 @@ FULL = tuple(f"{net}-Full-{op}" for net, ops in _OPS.items() for op in ops)
 _WITH_DROPOUT = (*FULL[:2], "RotEqNet-Full-cc-dropout", *FULL[2:])
 #: Each schedule's batch size.
 _SCHEDULES = {"chapter": 128, "weiler": 64}
+#: How many images a quick run trains on, whatever its model.
+_QUICK_IMAGES = 24_000
 _QUICK_WIDTHS = (8, 8, 8, 8, 16, 32)
 _QUICK_BATCH, _QUICK_TESTS, _QUICK_ORIENTATIONS = 32, 10_000, 8
 #: Each measure's heading, scale and decimals.
@@ -43,8 +45,6 @@ class Table(Experiment):
     #: The arguments of its data command.
     data: tuple[str, ...] = ("mnist-rot",)
     supervised: bool = True
-    #: How many training images the quick preset sees.
-    quick_images: int = 24_000
     flag: str = "schedule"
     values: tuple[str, ...] = ("weiler",)
 
@@ -79,7 +79,7 @@ class Table(Experiment):
             return cfg
         images = len(Patches.load(data_root / "train.npz").labels)
         _narrow(cfg.model)
-        cfg.train_cfg.max_epochs = max(round(self.quick_images / images), 1)
+        cfg.train_cfg.max_epochs = max(round(_QUICK_IMAGES / images), 1)
         cfg.train_dataloader.batch_size = _QUICK_BATCH
         cfg.test_dataloader.dataset.indices = _QUICK_TESTS
         cfg.merge_from_dict(options)
@@ -175,6 +175,6 @@ EXPERIMENTS = {
     "5.3a": Table(supervised=False, models=INVARIANT + _WITH_DROPOUT),
     "5.3b": Table(models=_WITH_DROPOUT),
     "5.4": Table(data=("mnist-rot", "--upright"), models=_WITH_DROPOUT),
-    "5.6": Table(data=("vehicle-patches",), models=FULL, quick_images=10_000),
+    "5.6": Table(data=("vehicle-patches",), models=FULL),
     "5.7": Timing(models=FULL),
 }
