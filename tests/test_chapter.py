@@ -136,11 +136,15 @@ def test_offsets_of_unsupervised_angles(period):
 
 def test_angle_loss():
     angles, vectors = torch.tensor([1.0, math.nan]), unit(torch.tensor([1 + math.pi, 0]))
-    assert angle_loss(vectors, angles, torch.tensor(2 * math.pi)) == pytest.approx(2, abs=0.01)
-    assert angle_loss(vectors, angles, torch.tensor(math.pi)) < 0.04
+    vectors.requires_grad_()
+    backwards, on_axis = (angle_loss(vectors, angles, torch.tensor(n * math.pi)) for n in (2, 1))
+    assert backwards > 4 > 0.75 > on_axis
+    (grad,) = torch.autograd.grad(backwards, vectors)
+    assert grad[0] @ vectors[0] > 0.5  # a step shortens it
+    assert not grad[1].any()
     short = torch.tensor([[0.0, 0], [1e-30, 0]], requires_grad=True)
     angle_loss(short, torch.ones(2), torch.tensor(math.pi)).backward()
-    assert short.grad.abs().max() == 0
+    assert short.grad.abs().max() < 1
 
 
 def test_metric():

@@ -1,5 +1,5 @@
-# The best network that two CPU cores train in a few minutes: SFCNN with smaller kernels and an
-# earlier pooling, under Clifford orientation pooling.
+# The best network that a CPU trains in minutes: a shallow SFCNN under Clifford orientation pooling.
+# It blurs to pool and pads only the image, so its features cannot tell where the grid's axes lie.
 _base_ = ["../_base_/classifier-runtime.py", "../_base_/mnist-rot.py"]
 
 model = dict(
@@ -7,18 +7,19 @@ model = dict(
     backbone=dict(
         type="equiplug.SFCNN",
         orientations=12,
-        widths=(8, 16, 24, 32, 48),
-        kernel_sizes=(5, 5, 3, 3, 5),
-        paddings=(0, 1, 1, 1, 0),
-        pool_after=(1, 3),
-        hidden=(64,),
+        widths=(16, 24, 64),
+        kernel_sizes=(9, 5, 5),
+        paddings=(4, 0, 0),
+        pool_after=(1, 2),
+        blur=True,
+        hidden=(96,),
     ),
-    head=dict(type="equiplug.VectorHead", op="cc", orientations=12, in_channels=64, num_classes=10),
+    head=dict(type="equiplug.VectorHead", op="cc", orientations=12, in_channels=96, num_classes=10),
     angle_weight=1.0,
 )
 
 train_dataloader = dict(batch_size=32, dataset=dict(turn=True))
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=14, val_interval=14)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=100)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.05),

@@ -4,6 +4,7 @@ A stride that does not divide the image leaves out the last rows and columns but
 first, and then no quarter turn commutes with the layer.
 """
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -42,3 +43,16 @@ class CentredMaxPool2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         window = centred_window(x, self.size, self.size)
         return from_image(F.max_pool2d(as_image(x), window, self.size), x.shape[2])
+
+
+class BlurPool2d(nn.Module):
+    """Halves (N, C, G, H, W) with a 4x4 binomial filter, which is nearly round.
+
+    A maximum over squares marks the features with the axes of the grid.
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, padding = centre_on_grid(x, 4, 2, 1)
+        image, taps = as_image(x), x.new_tensor([1, 3, 3, 1]) / 8
+        weight = torch.outer(taps, taps).expand(image.shape[1], 1, 4, 4)
+        return from_image(F.conv2d(image, weight, None, 2, padding, groups=len(weight)), x.shape[2])

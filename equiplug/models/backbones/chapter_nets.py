@@ -14,7 +14,7 @@ from ...nn import (
     SteerableLiftingConv2d,
     VectorMaxPool2d,
 )
-from ...nn.grid import CentredMaxPool2d
+from ...nn.grid import BlurPool2d, CentredMaxPool2d
 from ..features import Features, Kind, TurningBackbone
 from ..vector_layer import VectorLayer
 
@@ -97,7 +97,12 @@ class SFCNN(BaseModule, TurningBackbone):
     """Weiler et al.'s steerable filter CNN: (N, C, H, W) to one (N, C', G, H', W') map.
 
     A quarter turn of the image turns the map's grid and rolls G by a quarter, at any image size.
-    ``orientations`` is G, and the other arguments are those of :class:`RotEqNet`.
+    The other arguments are those of :class:`RotEqNet`.
+
+    Args:
+        orientations: G.
+        blur: Whether spatial pooling blurs instead of taking the maximum. Together with layers
+            that do not pad, that hides the grid's axes from a network trained on one angle.
     """
 
     def __init__(
@@ -110,6 +115,7 @@ class SFCNN(BaseModule, TurningBackbone):
         pool_after: Sequence[int] = _POOL_AFTER,
         hidden: Sequence[int] = (),
         dropout: float = 0,
+        blur: bool = False,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -120,9 +126,10 @@ class SFCNN(BaseModule, TurningBackbone):
                 nn.Dropout(row.dropout),
                 conv(*row.shape, orientations, bias=False),
                 GroupBatchNorm2d(row.shape[1]),
-                CentredMaxPool2d(2) if row.pooled else nn.Identity(),
                 nn.ReLU(),
             )
+            if row.pooled:
+                layer.append(BlurPool2d() if blur else CentredMaxPool2d(2))
             self.layers.append(layer)
         stride = 2 ** len(set(pool_after))
         self.produces = Features(Kind.ORIENTATIONS, orientations, (row.shape[1],), (stride,))

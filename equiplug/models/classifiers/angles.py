@@ -6,6 +6,7 @@ A patch without an angle has NaN.
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
@@ -18,15 +19,15 @@ def _angle_of(vectors: Tensor) -> Tensor:
 
 
 def angle_loss(vectors: Tensor, angles: Tensor, periods: Tensor) -> Tensor:
-    """The mean chord between each (N, 2) vector's angle and its label's, on the period's circle.
+    """How far each (N, 2) vector is from its label's angle, on the circle of the period.
 
-    Like the absolute error it pulls evenly when close. Unlike it, it lets go of a vector that
-    points backwards, as one on a 0 or an 8 may.
+    The chord between the angles pulls evenly when they are close, but cannot move a vector that
+    points backwards. The second term shrinks that one until another orientation wins.
     """
     known = angles.isfinite()
-    phase = (_angle_of(vectors) - angles.nan_to_num()) * (2 * math.pi / periods)
-    chords = (2 - 2 * phase.cos() + 1e-3).sqrt()
-    return (chords * known).sum() / known.sum().clamp(min=1)
+    cosines = ((_angle_of(vectors) - angles.nan_to_num()) * (2 * math.pi / periods)).cos()
+    losses = (2 - 2 * cosines + 1e-3).sqrt() + F.softplus(1 - vectors.norm(dim=-1) * cosines)
+    return (losses * known).sum() / known.sum().clamp(min=1)
 
 
 class AngleOffsets(nn.Module):
