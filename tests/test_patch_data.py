@@ -13,10 +13,10 @@ from PIL import Image, ImageDraw
 
 from equiplug.cli import main
 from equiplug.datasets import mnist, mnist_rot, vehicle_patches
-from equiplug.datasets.dota import OrientedBox, labelled_images, read_labels, write_labels
+from equiplug.datasets.dota import OrientedBox, labelled_images, read_boxes, write_labels
 from equiplug.datasets.patch_dataset import PatchDataset
 from equiplug.datasets.patches import Patches, turn_patch
-from equiplug.evaluation.patches import angle_distance
+from equiplug.geometry.boxes import angle_distance
 
 
 def centroid_angle(image):
@@ -159,17 +159,18 @@ def test_labels_survive_any_first_corner_and_winding(tmp_path_factory, numbers, 
     box, path = OrientedBox("car", *numbers), tmp_path_factory.getbasetemp() / "label.txt"
     corners = np.roll(box.corners(), first, axis=0)[:: -1 if reverse else 1]
     path.write_text(" ".join(f"{value:.2f}" for value in corners.flat) + " car 0")
-    (found,) = read_labels(path)
+    (found,) = read_boxes(path)
     assert same_box(found, box)
 
 
 @pytest.mark.parametrize("save", SAVED_AS.values(), ids=SAVED_AS)
 def test_labels_as_dota_publishes_them(save, tmp_path):
-    text = "imagesource:GoogleEarth\ngsd:0.146\n0 0 8 0 8 4 0 4 small-vehicle 1\n-1.5 0 1.5 0 1.5 2 -1.5 2 ship\n"
+    text = "imagesource:GoogleEarth\ngsd:0.146\n"
+    text += "0 0 8 0 8 4 0 4 small-vehicle 1\n-1.5 0 1.5 0 1.5 2 -1.5 2 ship\n"
     (tmp_path / "a.txt").write_bytes(save(text).encode())
-    assert read_labels(tmp_path / "a.txt") == [
-        ("small-vehicle", 4, 2, 8, 4, 0, True),
-        ("ship", 0, 1, 3, 2, 0, False),
+    assert read_boxes(tmp_path / "a.txt") == [
+        ("small-vehicle", 4, 2, 4, 8, -math.pi / 2, True),
+        ("ship", 0, 1, 2, 3, -math.pi / 2, False),
     ]
 
 
@@ -187,7 +188,7 @@ def test_labels_as_dota_publishes_them(save, tmp_path):
 def test_wrong_labels_name_the_line(line, message, tmp_path):
     (tmp_path / "a.txt").write_text(f"\n{line}")
     with pytest.raises(ValueError, match=rf"a\.txt, line 2: .*{message}"):
-        read_labels(tmp_path / "a.txt")
+        read_boxes(tmp_path / "a.txt")
 
 
 @pytest.fixture

@@ -14,7 +14,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--show-dir", type=Path, help="draw labels and detections into this folder")
     parser.add_argument("--out", help="save the detections in this .pkl file")
     parser.add_argument(
-        "--sweep", choices=["hue"], help="tabulate and plot AP against a shift of the HSV hue"
+        "--sweep",
+        choices=["hue", "angle"],
+        help="tabulate and plot AP against a shift of the HSV hue, or a turn of the image",
     )
 
 
@@ -43,10 +45,13 @@ def run(args: argparse.Namespace) -> None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
     config.load_weights(runner, args.checkpoint)
     if args.sweep:
-        from ..evaluation.sweep import sweep_hue
+        from ..evaluation.sweep import sweep
 
-        print(sweep_hue(runner, Path(runner.work_dir)))
-        print(f"Wrote sweep_hue.md and sweep_hue.png in {runner.work_dir}")
+        try:
+            print(sweep(runner, args.sweep, Path(runner.work_dir)))
+        except ValueError as error:
+            raise UsageError(f"--sweep {args.sweep}: {error}") from error
+        print(f"Wrote sweep_{args.sweep}.md and sweep_{args.sweep}.png in {runner.work_dir}")
     else:
         for name, value in runner.test().items():
             print(f"{name}: {value}")

@@ -6,11 +6,20 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
+from ..geometry.boxes import to_boxes, to_quads
 from .files import IMAGES, by_stem, read_lines
 
 #: MMRotate's name for the labels' folder, and DOTA's own.
 _LABEL_FOLDERS = ("annfiles", "labelTxt")
 _HEADER = re.compile(r"(imagesource|gsd)\s*:", re.IGNORECASE)
+
+
+class Label(NamedTuple):
+    name: str
+    corners: list[float]  # x and y of four
+    difficulty: int
 
 
 class OrientedBox(NamedTuple):
@@ -25,12 +34,8 @@ class OrientedBox(NamedTuple):
     difficult: bool = False
 
     def corners(self) -> list[tuple[float, float]]:
-        """Clockwise on screen."""
-        cos, sin = math.cos(self.angle), math.sin(self.angle)
-        offsets = [
-            (a * self.w / 2, b * self.h / 2) for a, b in ((-1, -1), (1, -1), (1, 1), (-1, 1))
-        ]
-        return [(self.cx + x * cos - y * sin, self.cy + x * sin + y * cos) for x, y in offsets]
+        """Clockwise on screen, from the front left."""
+        return [(x, y) for x, y in to_quads(np.array([self[1:6]]))[0].tolist()]
 
     def distance(self, x: float, y: float) -> float:
         """From the point to the nearest one of the box."""
@@ -44,48 +49,57 @@ def labelled_images(split: Path) -> list[tuple[Path, Path]]:
     folders = [split / name for name in _LABEL_FOLDERS if (split / name).is_dir()]
     if not folders:
         raise FileNotFoundError(f"expected a folder {split / 'annfiles'}, or labelTxt beside it")
-    labels, images = by_stem(folders[0], (".txt",)), by_stem(split / "images", IMAGES)
-    for stem in sorted(labels.keys() ^ images.keys()):
-        if stem in labels:
-            raise FileNotFoundError(f"{labels[stem]} has no image in {split / 'images'}")
-        raise FileNotFoundError(f"{images[stem]} has no label file in {folders[0]}")
+    return pair_files(split / "images", folders[0])
+
+
+def pair_files(image_folder: Path, label_folder: Path) -> list[tuple[Path, Path]]:
+    labels, images = by_stem(label_folder, (".txt",)), by_stem(image_folder, IMAGES)
+    if lone := labels.keys() - images.keys():
+        raise FileNotFoundError(f"{labels[min(lone)]} has no image in {image_folder}")
+    if lone := images.keys() - labels.keys():
+        raise FileNotFoundError(
+            f"{images[min(lone)]} has no label file in {label_folder}; an empty one means no object"
+        )
     return [(images[stem], labels[stem]) for stem in labels]
 
 
-def read_labels(path: Path) -> list[OrientedBox]:
+def read_labels(path: Path) -> list[Label]:
     """Each line is four corners in order, a class and perhaps a difficulty. Headers are skipped."""
-    boxes = []
+    labels = []
     for place, line in read_lines(path):
         if not _HEADER.match(line):
             try:
-                boxes.append(_read_line(line))
+                labels.append(_read_line(line))
             except ValueError as error:
                 raise ValueError(f"{place}: {error}") from error
-    return boxes
+    return labels
 
 
-def _read_line(line: str) -> OrientedBox:
+def read_boxes(path: Path) -> list[OrientedBox]:
+    labels = read_labels(path)
+    boxes = to_boxes(np.array([label.corners for label in labels])).tolist()
+    return [
+        OrientedBox(label.name, cx, cy, w, h, angle, label.difficulty > 0)
+        for label, (cx, cy, w, h, angle) in zip(labels, boxes, strict=True)
+    ]
+
+
+def _read_line(line: str) -> Label:
     fields = line.split()
     if len(fields) not in (9, 10):
         raise ValueError(
-            f"expected 8 coordinates, a class of one word and perhaps a difficulty, "
+            "expected 8 coordinates, a class of one word and perhaps a difficulty, "
             f"not {line[:80]!r}"
         )
-    numbers, (name, difficulty, *_) = [float(text) for text in fields[:8]], [*fields[8:], "0"]
-    if not all(abs(number) < 1e9 for number in numbers):
+    corners, (name, difficulty, *_) = [float(text) for text in fields[:8]], [*fields[8:], "0"]
+    if not all(abs(number) < 1e9 for number in corners):
         raise ValueError(f"coordinates must be finite, not {' '.join(fields[:8])[:80]}")
     if difficulty not in ("0", "1", "2"):  # MMRotate marks boxes cut by a tile with 2
         raise ValueError(f"the difficulty must be 0, 1 or 2, not {difficulty[:80]!r}")
-    a, b, c, d = (complex(*numbers[i : i + 2]) for i in range(0, 8, 2))
-    # Opposite sides are averaged, because the corners are drawn by eye.
-    along, across, centre = (b - a + c - d) / 2, (c - b + d - a) / 2, (a + b + c + d) / 4
-    area = (along.conjugate() * across).imag
-    if area == 0:
+    a, b, c, d = (complex(*corners[i : i + 2]) for i in range(0, 8, 2))
+    if ((c - a).conjugate() * (d - b)).imag == 0:
         raise ValueError("the corners must go around the box, and enclose an area")
-    if abs(across) > abs(along):  # the long side gives the angle better
-        along = across * math.copysign(1, area) * -1j * abs(area) / abs(across) ** 2
-    angle, size = math.atan2(along.imag, along.real), (abs(along), abs(area) / abs(along))
-    return OrientedBox(name, centre.real, centre.imag, *size, angle, difficulty != "0")
+    return Label(name, corners, int(difficulty))
 
 
 def write_labels(split: Path, image_name: str, boxes: Iterable[OrientedBox]) -> Path:

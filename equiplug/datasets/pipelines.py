@@ -9,9 +9,9 @@ def pipeline_of(loader: dict) -> list[dict]:
     return dataset.get("pipeline", [])
 
 
-def insert_after(steps: list[dict], kind: str, step: dict) -> None:
-    """Puts ``step`` after the first one whose type has ``kind`` in its name."""
+def find_step(steps: list[dict], kind: str) -> int:
+    """The place of the first step whose type has ``kind`` in its name."""
     places = [i for i, other in enumerate(steps) if kind in str(other["type"])]
     if not places:
         raise ValueError(f"test_dataloader's pipeline has no {kind} step")
-    steps.insert(places[0] + 1, step)
+    return places[0]

@@ -14,7 +14,10 @@ _OVERSAMPLING = 4
 
 
 def draw_scene(rng: np.random.Generator) -> tuple[Image.Image, list[OrientedBox]]:
-    """Uneven ground with round clutter, and up to six vehicles that do not overlap."""
+    """Uneven ground with round clutter, and up to six vehicles that do not overlap.
+
+    A dark windscreen marks each one's front.
+    """
     ground = Image.fromarray(rng.uniform(30, 110, (6, 6)).astype(np.uint8))
     canvas = ground.resize((SIZE * _OVERSAMPLING,) * 2, Image.Resampling.BICUBIC)
     draw = ImageDraw.Draw(canvas)

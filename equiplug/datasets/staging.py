@@ -1,4 +1,4 @@
-"""Writes a data set so that it appears whole or not at all."""
+"""Writes a data set or a file so that it appears whole or not at all."""
 
 import tempfile
 from collections.abc import Callable
@@ -34,3 +34,10 @@ def write_whole(out: Path, fill: Callable[[Path], str], overwrite: bool = False)
         if out.exists():
             out.rename(Path(scratch, "old"))
         folder.rename(out)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)

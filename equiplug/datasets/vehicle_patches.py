@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from .dota import OrientedBox, labelled_images, read_labels
+from .dota import OrientedBox, labelled_images, read_boxes
 from .files import read_rgb
 from .patches import Patches, turn_patch
 
@@ -39,7 +39,7 @@ def read_scenes(source: Path, classes: Sequence[str] | None) -> dict[str, list[S
     for name, folder in dict(train="train", test="val").items():
         splits[name] = scenes = list[Scene]()
         for image, labels in labelled_images(source / folder):
-            boxes = read_labels(labels)
+            boxes = read_boxes(labels)
             seen |= {box.name.casefold() for box in boxes}
             kept = [box for box in boxes if not wanted or box.name.casefold() in wanted]
             scenes.append(Scene(image, kept))

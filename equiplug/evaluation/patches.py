@@ -6,10 +6,7 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-
-def angle_distance(first: np.ndarray, second: np.ndarray, period: np.ndarray | float) -> np.ndarray:
-    """The absolute difference modulo ``period``: at most half of it."""
-    return np.abs((first - second + period / 2) % period - period / 2)
+from ..geometry.boxes import angle_distance
 
 
 @METRICS.register_module()

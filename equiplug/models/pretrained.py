@@ -5,17 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.runner import CheckpointLoader
+from mmengine.runner.checkpoint import load_from_local
 from torch import Tensor, nn
 
-_TIMM = "timm/"
+
+@CheckpointLoader.register_scheme(prefixes="timm/")
+def _from_hub(source: str, map_location: str | None = None) -> dict[str, Tensor]:
+    """Lets stock parts, too, name ``timm/NAME`` on the Hugging Face hub as their checkpoint."""
+    if Path(source).is_file():
+        return load_from_local(source, map_location)
+    from huggingface_hub import hf_hub_download
+
+    return read_checkpoint(hf_hub_download(source, "model.safetensors"))
 
 
 def read_checkpoint(source: str) -> dict[str, Tensor]:
-    """From ``timm/NAME`` on the Hugging Face hub, a safetensors file, or what mmengine reads."""
-    if source.startswith(_TIMM) and not Path(source).is_file():
-        from huggingface_hub import hf_hub_download
-
-        source = hf_hub_download(source, "model.safetensors")
+    """From a safetensors file, or from what mmengine reads."""
     if source.endswith(".safetensors"):
         from safetensors.torch import load_file
 

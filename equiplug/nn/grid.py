@@ -4,6 +4,9 @@ A stride that does not divide the image leaves out the last rows and columns but
 first, and then no quarter turn commutes with the layer.
 """
 
+import math
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -31,6 +34,23 @@ def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Ten
     if height == width == size:
         return x, padding
     return average(F.pad(x, [padding] * 4), (height - size + 1, width - size + 1), stride=1), 0
+
+
+def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
+    """(N, C, G, H, W) bilinearly onto a grid with the same centre, finer by a power of two.
+
+    Nearest neighbours would favour one side. Stretching to an odd size would move the edges.
+    """
+    image = as_image(x)
+    for dim, fine in zip((2, 3), size, strict=True):
+        coarse = image.shape[dim]
+        ratio = 2 ** round(math.log2(fine / coarse))
+        places = (torch.arange(fine, device=x.device) - (fine - 1) / 2) / ratio + (coarse - 1) / 2
+        places = places.clamp(0, coarse - 1)
+        pixels = image.movedim(1, 3)  # whole pixels are copied, and stay channels-last
+        low, high = (pixels.index_select(dim - 1, p.long()) for p in (places, places.ceil()))
+        image = low.lerp(high, places.frac().to(x.dtype).view(-1, *[1] * (4 - dim))).movedim(3, 1)
+    return from_image(image, x.shape[2])
 
 
 class CentredMaxPool2d(nn.Module):

@@ -2,5 +2,6 @@ from .chapter_nets import SFCNN, RotEqNet
 from .clifford_net import CliffordNet
 from .color_cnn import ColorCNN
 from .color_resnet import ColorResNet
+from .turn_resnet import TurnResNet
 
-__all__ = ["SFCNN", "CliffordNet", "ColorCNN", "ColorResNet", "RotEqNet"]
+__all__ = ["SFCNN", "CliffordNet", "ColorCNN", "ColorResNet", "RotEqNet", "TurnResNet"]

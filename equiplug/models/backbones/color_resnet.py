@@ -1,25 +1,22 @@
 """A ResNet lifted to the hue group, with any plain ResNet's weights."""
 
-import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmdet.models import ResNet
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...nn import turn_hue
 from ...ops.checks import check_int, check_tensor
-from ..features import Backbone, Features, Kind, normalisation
-from ..pretrained import load_resnet
+from ..features import Backbone, Kind, normalisation
 from ..reductions import COSET_POOLS
 from ..slices import from_batch, mix_slices, to_batch
+from .lifted_resnet import LiftedResNet
 
 
 @MODELS.register_module()
-class ColorResNet(ResNet, Backbone):
+class ColorResNet(LiftedResNet, Backbone):
     """MMDetection's ``ResNet`` on every hue turn of the image, with its arguments and weights.
 
     It takes RGB pixels from 0 to 255. Slice g is the plain network on the image turned by -g,
@@ -35,8 +32,6 @@ class ColorResNet(ResNet, Backbone):
         mean: The normalisation that the weights expect, applied after each hue turn.
         std: Likewise.
     """
-
-    is_init: bool
 
     def __init__(
         self,
@@ -65,13 +60,8 @@ class ColorResNet(ResNet, Backbone):
                 mix_slices(getattr(self, name), rotations)
             self._freeze_stages()
 
-        stages = [i for i in range(self.num_stages) if i in self.out_indices]
-        strides = list(itertools.accumulate(self.strides, operator.mul))
-        self.produces = Features(
-            *((Kind.GROUP, rotations) if pool_after is None else (Kind.SCALARS, 1)),
-            tuple(self.feat_dim >> (self.num_stages - 1 - i) for i in stages),
-            tuple(4 * strides[i] for i in stages),
-        )
+        kind = (Kind.GROUP, rotations) if pool_after is None else (Kind.SCALARS, 1)
+        self.produces = self.features(*kind)
 
     def check_preprocessor(self, preprocessor: nn.Module) -> None:
         for name, values in normalisation(preprocessor).items():
@@ -81,15 +71,6 @@ class ColorResNet(ResNet, Backbone):
                     "pixels: normalising before the hue turns breaks the hue symmetry, so it "
                     "normalises after them. Set data_preprocessor=dict(mean=None, std=None)"
                 )
-
-    def init_weights(self) -> None:
-        settings = self.init_cfg if isinstance(self.init_cfg, list) else [self.init_cfg or {}]
-        pretrained = [cfg for cfg in settings if cfg.get("type") == "Pretrained"]
-        if pretrained and not self.is_init:
-            load_resnet(self, **pretrained[-1])
-            self.is_init = True
-        else:
-            super().init_weights()
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         check_tensor(images, "images", "N", 3, "H", "W")

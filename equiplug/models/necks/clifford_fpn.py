@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import torch.nn.functional as F
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops.layout import as_image, from_image
+from ...nn.grid import upsample
 from ..blocks import clifford_block
 from ..features import Consumer, Features, Kind, require_equal
 
@@ -38,8 +37,5 @@ class CliffordFPN(BaseModule, Consumer):
     def forward(self, fields: Sequence[Tensor]) -> tuple[Tensor, ...]:
         levels = [lateral(field) for lateral, field in zip(self.laterals, fields, strict=True)]
         for fine in reversed(range(len(levels) - 1)):
-            # Nearest-neighbour upsampling would favour one side at odd sizes.
-            size = levels[fine].shape[3:]
-            coarse = F.interpolate(as_image(levels[fine + 1]), size, mode="bilinear")
-            levels[fine] = levels[fine] + from_image(coarse, 2)
+            levels[fine] = levels[fine] + upsample(levels[fine + 1], levels[fine].shape[3:])
         return tuple(output(level) for output, level in zip(self.outputs, levels, strict=True))

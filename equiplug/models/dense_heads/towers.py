@@ -1,0 +1,76 @@
+"""The convolutions of the oriented dense head. Each tower puts out (N, scalars + 6, H, W).
+
+The last six channels are three vectors: two that turn with the image, and an axis, which turns
+twice as fast.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from ...nn import GroupBatchNorm2d, SteerableGroupConv2d
+from ...ops import analyse
+from ...ops.constants import constant
+from ...ops.polar import directions
+
+VECTORS = 3
+
+
+class TurningTower(nn.Module):
+    """On vector fields, which it first spreads over ``orientations`` rectified directions.
+
+    A car looks alike from both ends, so plain vectors cancel at its centre. Rectified directions
+    do not: their frequency 2 is the axis, and their mean an invariant.
+    """
+
+    def __init__(
+        self, in_channels: int, channels: int, depth: int, scalars: int, orientations: int
+    ) -> None:
+        super().__init__()
+        self.orientations, self.layers = orientations, nn.Sequential()
+        for _ in range(depth):
+            conv = SteerableGroupConv2d(in_channels, channels, 3, 1, orientations, bias=False)
+            self.layers += nn.Sequential(conv, GroupBatchNorm2d(channels), nn.ReLU())
+            in_channels = channels
+        self.scalars = nn.Conv2d(in_channels, scalars, 1)
+        #: Complex weights: for two vectors from frequency 1, and for the axis from frequency 2.
+        self.weight = nn.Parameter(torch.randn(VECTORS, in_channels, 2) / in_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        spread = constant(directions, self.orientations, like=x)[..., None, None]
+        x = self.layers(analyse(x, spread).relu())
+        spectrum = analyse(x, constant(_spectrum, self.orientations, like=x))
+        mean, first, second = spectrum.split([1, 2, 2], dim=2)
+        vectors = _complex_mix(self.weight[:2], first), _complex_mix(self.weight[2:], second)
+        return torch.cat([self.scalars(mean.squeeze(2)), *vectors], dim=1)
+
+
+def _spectrum(count: int) -> Tensor:
+    waves = directions(count)
+    doubled = waves[2 * torch.arange(count) % count]
+    return (
+        torch.cat([torch.ones(count, 1) / 2, waves, doubled], dim=1).T[..., None, None] * 2 / count
+    )
+
+
+def _complex_mix(weight: Tensor, x: Tensor) -> Tensor:
+    real, imaginary = weight.unbind(2)
+    matrix = torch.stack([torch.stack([real, -imaginary], 2), torch.stack([imaginary, real], 2)], 1)
+    return torch.einsum("opcq,ncqhw->nophw", matrix, x).flatten(1, 2)
+
+
+class PlainTower(nn.Module):
+    """On stock features, for which nothing turns."""
+
+    def __init__(self, in_channels: int, channels: int, depth: int, scalars: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for _ in range(depth):
+            conv = nn.Conv2d(in_channels, channels, 3, padding=1, bias=False)
+            self.layers += nn.Sequential(conv, nn.BatchNorm2d(channels), nn.ReLU())
+            in_channels = channels
+        self.scalars = nn.Conv2d(in_channels, scalars, 1)
+        self.vectors = nn.Conv2d(in_channels, 2 * VECTORS, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.layers(x)
+        return torch.cat([self.scalars(x), self.vectors(x)], dim=1)
