@@ -1,14 +1,19 @@
 """Both detectors, from ``equiplug data`` to pictures, as a user runs them."""
 
+import json
 import pickle
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, ROOT, SCENES_CONFIG, refusal
+from PIL import Image
 
 from equiplug.cli import main
+from equiplug.evaluation import sweep
 
 FEW_IMAGES = [f"{split}_dataloader.dataset.indices=8" for split in ("train", "val", "test")]
 
@@ -131,3 +136,66 @@ def test_hue_sweep(home, color_checkpoint):
     assert list(scores) == [str(degrees) for degrees in range(-180, 180, 30)]
     assert scores["-120"] == scores["0"] == scores["120"]
     assert (home / "sweep/sweep_hue.png").is_file()
+
+
+def test_oriented_angle_sweep(at_home, oriented_checkpoint, monkeypatch):
+    monkeypatch.setitem(
+        sweep.SWEEPS, "angle", sweep.SWEEPS["angle"]._replace(degrees=range(0, 60, 45))
+    )
+    metric = "test_evaluator = dict(_delete_=True, type='equiplug.OrientedMetric')"
+    config = Path("sweep.py")
+    config.write_text(f"_base_ = {str(SCENES_CONFIG)!r}\n{metric}")
+    flags = ["--sweep", "angle", "--work-dir", "sweep", "--cfg-options", *FEW_IMAGES]
+    main(["test", str(config), str(oriented_checkpoint), *flags])
+    header, _, *rows = Path("sweep/sweep_angle.md").read_text().splitlines()
+    assert header == "| turn | dota/mAP | dota/AP50 | dota/AP75 |"
+    assert [row.split()[1] for row in rows] == ["0", "45"]
+
+
+def test_angle_sweep_refuses_upright_boxes(at_home, color_checkpoint, capsys):
+    said = refusal(capsys, "test", COLOR_CONFIG, color_checkpoint, "--sweep", "angle")
+    assert "needs oriented boxes" in said
+
+
+@pytest.mark.parametrize(
+    ("config", "checkpoint", "source", "numbers"),
+    [
+        (COLOR_CONFIG, "color_checkpoint", "digits/test", 4),
+        (SCENES_CONFIG, "oriented_checkpoint", "scenes/val/images", 5),
+    ],
+    ids=["color", "oriented"],
+)
+def test_predict(config, checkpoint, source, numbers, home, tmp_path, request):
+    small, large = tmp_path / "small é.PNG", tmp_path / "more/large.png"
+    large.parent.mkdir()
+    shutil.copy(min((home / "data" / source).glob("*.png")), small)
+    with Image.open(small) as image:
+        side, canvas = image.width, Image.new(image.mode, (2 * image.width, image.height))
+        canvas.paste(image, (side, 0))
+    canvas.save(large)
+    out = tmp_path / "out"
+    flags = [tmp_path, "--out", out, "--score-thr", 0.01, "--tile", side, "--overlap", 0]
+    main(list(map(str, ["predict", config, request.getfixturevalue(checkpoint), *flags])))
+
+    predictions = json.loads((out / "predictions.json").read_text())
+    assert list(predictions) == [str(large), str(small)]
+    best = max(predictions[str(small)], key=lambda found: found["score"])
+    assert best["label"] in ("vehicle", *"0123456789")
+    moved = [
+        value + side * (i == 0 or (i == 2 and numbers == 4)) for i, value in enumerate(best["box"])
+    ]
+    assert len(moved) == numbers
+    assert any(found["box"] == pytest.approx(moved, abs=0.01) for found in predictions[str(large)])
+    with Image.open(out / "large.jpg") as picture:
+        assert picture.size == canvas.size
+
+
+def test_patches_from_oriented_false_alarms(home, oriented_checkpoint, tmp_path, capsys):
+    for path in (home / "data/scenes").glob("*/*/000000.*"):
+        copy = tmp_path / "source" / path.relative_to(home / "data/scenes")
+        copy.parent.mkdir(parents=True)
+        shutil.copy(path, copy)
+    flags = ["--detector", SCENES_CONFIG, oriented_checkpoint, "--out", tmp_path / "patches"]
+    main(list(map(str, ["data", "vehicle-patches", tmp_path / "source", *flags])))
+    (line,) = (x for x in capsys.readouterr().out.splitlines() if x.startswith("train: "))
+    assert int(line.split()[3]) > 0

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from .. import __version__
-from . import data, test, train
+from . import data, predict, test, train
 from .errors import UsageError
 
 
@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--version", action="version", version=f"equiplug {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in dict(train=train, test=test, data=data).items():
+    for name, module in dict(train=train, test=test, predict=predict, data=data).items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -1,4 +1,4 @@
-"""What ``train`` and ``test`` share: MMDetection's flags, and the config that they amend.
+"""What the commands share: MMDetection's flags, and the config that they amend.
 
 The mm* packages are imported on use, so that ``--help`` and ``data`` are quick and need none.
 """
@@ -60,12 +60,17 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
 
 
-def load(args: argparse.Namespace) -> "Config":
-    require_file(args.config, "config")
+def read(path: str | Path, options: dict | None = None) -> "Config":
+    require_file(path, "config")
     from mmengine import Config
 
-    cfg = Config.fromfile(args.config)
-    cfg.merge_from_dict(args.cfg_options or {})
+    cfg = Config.fromfile(path)
+    cfg.merge_from_dict(options or {})
+    return cfg
+
+
+def load(args: argparse.Namespace) -> "Config":
+    cfg = read(args.config, args.cfg_options)
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
     return cfg
 
@@ -119,16 +124,14 @@ def load_weights(runner: "Runner", checkpoint: str) -> None:
         runner.load_checkpoint(checkpoint, strict=True)
 
 
-def load_detector(config: str, checkpoint: str, score_thr: float) -> "Detector":
-    require_file(config, "config")
-    from mmengine import Config
-
+def load_detector(cfg: "Config", checkpoint: str, score_thr: float) -> "Detector":
+    """One that reports at least the boxes that score over ``score_thr``."""
     from ..inference.detector import Detector
 
-    cfg = Config.fromfile(config)
-    require_detector(cfg, "--detector")
-    settings = cfg.model.test_cfg
-    settings.get("rcnn", settings).score_thr = score_thr
+    settings = cfg.model.get("test_cfg") or {}
+    settings = settings.get("rcnn", settings)
+    if "score_thr" in settings:
+        settings["score_thr"] = min(settings["score_thr"], score_thr)
     with _loading(checkpoint):
         return Detector(cfg, checkpoint)
 

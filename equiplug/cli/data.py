@@ -178,11 +178,10 @@ def _vehicle_patches(folder: Path, args: argparse.Namespace, rng: np.random.Gene
     """Vehicles with their axes, and as much background, from a set in DOTA's layout (patches)"""
     splits = vehicle_patches.read_scenes(args.source, args.classes)
     scale = args.length / vehicle_patches.median_length(splits["train"])
-    # Weak detections count too: a good detector has few confident false alarms.
-    detector = config.load_detector(*args.detector, score_thr=0.0) if args.detector else None
+    detect = _detect_with(*args.detector) if args.detector else None
     for split, images in splits.items():
         vehicles = vehicle_patches.vehicle_spots(images)
-        hard = vehicle_patches.false_alarms(images, detector.centres, scale) if detector else []
+        hard = vehicle_patches.false_alarms(images, detect, scale) if detect else []
         hard = hard[: len(vehicles)]
         easy = list(
             vehicle_patches.random_background(images, len(vehicles) - len(hard), scale, rng)
@@ -193,3 +192,16 @@ def _vehicle_patches(folder: Path, args: argparse.Namespace, rng: np.random.Gene
             patches = vehicle_patches.turn_once(patches, rng)
         patches.save(folder / f"{split}.npz")
     return f"Patches of the set in {args.source.resolve().name}.\n{credit_of(args.source)}".strip()
+
+
+def _detect_with(config_file: str, checkpoint: str) -> vehicle_patches.Detect:
+    cfg = config.read(config_file)
+    config.require_detector(cfg, "--detector")
+    # Weak detections count too: a good detector has few confident false alarms.
+    detector = config.load_detector(cfg, checkpoint, score_thr=0)
+
+    def detect(image: Path) -> np.ndarray:
+        found = detector(detector.read(image))
+        return np.column_stack([found.centres(), found.scores])
+
+    return detect

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import torch
 
+from ..datasets.staging import write_text
 from ..experiments import color, rotation, runs
 from ..experiments.experiment import PRESETS, Experiment
 from . import config, data
@@ -81,7 +82,7 @@ def _run(experiment: Experiment, args: argparse.Namespace) -> None:
         for model in models
     }
     tables = experiment.summarise(results, root)
-    runs.write_text(root / "results.md", tables)
+    write_text(root / "results.md", tables)
     written = " and ".join(sorted(path.name for path in root.glob("results.*")))
     print(f"\n{tables}\nWrote {written} in {root}")
 

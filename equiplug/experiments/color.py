@@ -14,11 +14,12 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from ..datasets.staging import write_text
 from ..evaluation.coco import class_scores
 from ..paths import carried
 from .color_summary import summarise
 from .experiment import Experiment, Results
-from .runs import read_json, write_text
+from .runs import read_json
 
 THESIS_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
 MODELS = (*THESIS_MODELS, "CIBm", "CEBm")

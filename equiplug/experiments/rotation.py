@@ -101,8 +101,8 @@ class Table(Experiment):
 
         keys = 1 if self.timed else 2
         return markdown_table(
-            [*["model", "schedule"][:keys], *(_COLUMNS[name][0] for name in names)],
-            ([*row[:keys], *(cell(row[2], name) for name in names)] for row in rows),
+            ["model", "schedule"][:keys] + [_COLUMNS[name][0] for name in names],
+            ([m, v][:keys] + [cell(runs, name) for name in names] for m, v, runs in rows),
         )
 
 

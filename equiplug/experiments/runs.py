@@ -11,6 +11,7 @@ import torch
 from mmengine import Config
 from mmengine.runner import Runner
 
+from ..datasets.staging import write_text
 from .experiment import Experiment
 
 _SETTINGS, _RESULT = "settings.txt", "result.json"
@@ -49,10 +50,3 @@ def finish(experiment: Experiment, folder: Path, threads: int) -> None:
 
 def read_json(path: Path) -> dict | None:
     return json.loads(path.read_text(encoding="utf-8")) if path.is_file() else None
-
-
-def write_text(path: Path, text: str) -> None:
-    """Whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
