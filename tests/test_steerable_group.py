@@ -17,7 +17,7 @@ from helpers import (
 from torch.func import functional_call
 
 from equiplug import nn
-from equiplug.nn.harmonics import ring_harmonic
+from equiplug.nn.harmonics import round_harmonic
 
 
 def expanded(layer, x, weight):
@@ -33,7 +33,7 @@ def expanded(layer, x, weight):
             w = real + 0j if is_real else math.sqrt(2) * (real + 1j * next(imaginary))
             slices = torch.exp(1j * (band.frequency - term.harmonic) * angles[: basis.inputs])
             turns = torch.exp(-1j * band.frequency * angles) * math.sqrt(2 - band.is_real)
-            psi = ring_harmonic(basis.size, term)
+            psi = round_harmonic(basis.size, term)
             bank = bank + torch.einsum("oc,h,g,yx->ohcgyx", w, turns, slices, psi).real
     bank = bank.flatten(2, 3).flatten(0, 1).to(x) / math.sqrt(count * basis.inputs)
     out = F.conv2d(x.flatten(1, -3), bank, stride=layer.stride, padding=layer.padding)

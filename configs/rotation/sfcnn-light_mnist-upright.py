@@ -3,4 +3,3 @@ _base_ = "sfcnn-light_mnist-rot.py"
 
 train_dataloader = dict(dataset=dict(data_root="data/mnist-upright/", turn=False))
 val_dataloader = test_dataloader = dict(dataset=dict(data_root="data/mnist-upright/"))
-train_cfg = dict(max_epochs=8)

@@ -23,6 +23,8 @@ from ..ops.polar import probe_angles
 #: Higher harmonics cost time and are sampled badly by small rings.
 MAX_HARMONIC = 4
 _POINTS_ON_A_RING = 256
+#: The fastest wave that must turn truly, in radians a pixel, and the power that may stray.
+_SLOW_WAVE, _STRAY_POWER = 2.0, 1e-4
 
 
 class Term(NamedTuple):
@@ -50,6 +52,26 @@ def ring_harmonic(size: int, term: Term) -> Tensor:
     down = (1 - (taps - term.radius * angles.sin()).abs()).relu()
     psi = (down[:, None] * across * torch.exp(1j * term.harmonic * angles)).sum(dim=2)
     return psi / torch.linalg.vector_norm(psi)
+
+
+def round_harmonic(size: int, term: Term) -> Tensor:
+    """:func:`ring_harmonic`, with its taps adjusted to turn truly by any angle on smooth images.
+
+    Interpolation errs along the grid's axes: harmonic 4, say, also reads the image's curvature.
+    A network that trains on one angle comes to rely on that. So this is the nearest filter on
+    the same taps whose response to slow waves has no other harmonic of their direction.
+    """
+    psi = ring_harmonic(size, term).flatten()
+    side = torch.arange(size, dtype=torch.float64) - (size - 1) / 2
+    used = ring_harmonic(size, Term(0, term.radius)).flatten().real > 1e-12
+    angles = probe_angles(64)[:, None]
+    along = torch.cartesian_prod(side, side)[used] @ torch.cat([angles.sin(), angles.cos()], 1).T
+    speeds = torch.linspace(0, _SLOW_WAVE, 17, dtype=torch.float64)[1:, None, None]
+    waves, wanted = torch.exp(1j * speeds * along.T), torch.exp(1j * term.harmonic * angles)
+    strays = (waves - wanted * (wanted.conj() * waves).mean(dim=1, keepdim=True)).flatten(0, 1)
+    cost = strays.mH @ strays / len(strays)
+    psi[used] = torch.linalg.solve(cost / _STRAY_POWER + torch.eye(len(cost)), psi[used])
+    return (psi / torch.linalg.vector_norm(psi)).view(size, size)
 
 
 @dataclass(frozen=True)

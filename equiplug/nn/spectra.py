@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..ops.polar import probe_angles
-from .harmonics import SteerableBasis, Term, ring_harmonic
+from .harmonics import SteerableBasis, Term, round_harmonic
 
 
 class Band(NamedTuple):
@@ -71,7 +71,7 @@ class GroupBasis:
 
     def rings(self) -> Tensor:
         """(T, 1, size, size): the real and, if it has one, the imaginary part of each psi."""
-        psi = torch.stack([ring_harmonic(self.size, term) for term in self._terms])
+        psi = torch.stack([round_harmonic(self.size, term) for term in self._terms])
         return torch.cat([psi.real, psi.imag[[bool(t.harmonic) for t in self._terms]]])[:, None]
 
     def across(self) -> Tensor:
@@ -134,4 +134,9 @@ class GroupBasis:
 
     @functools.cached_property
     def _terms(self) -> list[Term]:
-        return SteerableBasis(self.size, frequency=0, with_conv2=False).terms
+        """No taps make a harmonic as high as its ring's diameter turn truly, so those are left out.
+
+        A 3x3 filter keeps its own, or it could not tell an axis.
+        """
+        terms = SteerableBasis(self.size, frequency=0, with_conv2=False).terms
+        return [t for t in terms if self.size <= 3 or t.harmonic < max(2 * t.radius, 1)]
