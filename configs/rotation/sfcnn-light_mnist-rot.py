@@ -1,5 +1,4 @@
 # The best network that a CPU trains in minutes: a shallow SFCNN under Clifford orientation pooling.
-# It blurs to pool and pads only the image, so its features cannot tell where the grid's axes lie.
 _base_ = ["../_base_/classifier-runtime.py", "../_base_/mnist-rot.py"]
 
 model = dict(
@@ -19,7 +18,7 @@ model = dict(
 )
 
 train_dataloader = dict(batch_size=32, dataset=dict(turn=True))
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=100)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=5)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.05),

@@ -101,8 +101,9 @@ class SFCNN(BaseModule, TurningBackbone):
 
     Args:
         orientations: G.
-        blur: Whether spatial pooling blurs instead of taking the maximum. Together with layers
-            that do not pad, that hides the grid's axes from a network trained on one angle.
+        blur: Whether spatial pooling blurs instead of taking the maximum.
+        pool_dropout: After each pooling. Both hide the grid's axes from a network that trains on
+            one angle: the first leaves a fainter trace of them, and the second drowns it.
     """
 
     def __init__(
@@ -116,6 +117,7 @@ class SFCNN(BaseModule, TurningBackbone):
         hidden: Sequence[int] = (),
         dropout: float = 0,
         blur: bool = False,
+        pool_dropout: float = 0,
         init_cfg: dict | None = None,
     ) -> None:
         super().__init__(init_cfg)
@@ -130,6 +132,7 @@ class SFCNN(BaseModule, TurningBackbone):
             )
             if row.pooled:
                 layer.append(BlurPool2d() if blur else CentredMaxPool2d(2))
+                layer.append(nn.Dropout(pool_dropout))
             self.layers.append(layer)
         stride = 2 ** len(set(pool_after))
         self.produces = Features(Kind.ORIENTATIONS, orientations, (row.shape[1],), (stride,))
