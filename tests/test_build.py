@@ -55,7 +55,6 @@ def test_first_use_compiles_for_cuda(installed, tmp_path):
     env |= dict(FORCE_CUDA="1", XDG_CACHE_HOME=str(tmp_path))
     first, second = (run(sys.executable, "-c", CHECK, cwd=installed, env=env) for _ in range(2))
     schemas = (ROOT / "csrc/ops.cpp").read_text().count("m.def(")
-    # One more op, sample_products, is for the CPU alone.
-    assert first.stdout.split() == second.stdout.split() == [str(schemas + 1), str(schemas)]
+    assert first.stdout.split() == second.stdout.split() == [str(schemas)] * 2
     assert "compiling the kernels" in first.stderr
     assert "compiling the kernels" not in second.stderr

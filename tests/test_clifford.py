@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from helpers import (
     LAYOUTS,
-    TOLERANCE,
     PlainControl,
     assert_same_function,
     equivariance_error,
@@ -107,18 +106,6 @@ def test_kernels_match_the_definition(kind, settings, channels, layout, dtype, d
 
     x = LAYOUTS[layout](randn(2, channels, 2, 9, 11, device=device, dtype=dtype))
     assert_same_function(fast, definition, x, layer.weight)
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("bins", "out_channels"), [(4, 8), (16, 11), (32, 3)])
-def test_inference_samples_the_same_products(bins, out_channels, dtype, small_tiles, monkeypatch):
-    layer = nn.CliffordConv2d(11, out_channels, 7, 3, bins).to(dtype)
-    x = randn(3, 11, 2, 19, 21, dtype=dtype)
-    expected = layer(x)
-    layer(torch.full_like(x, math.nan))  # leaves NaN in the products that are not sampled
-    monkeypatch.setattr("equiplug.ops.clifford_conv.fused_conv", None)
-    with torch.no_grad():
-        assert relative_error(layer(x), expected) < TOLERANCE[dtype]
 
 
 def angle_errors(noise, trials=1000):

@@ -123,7 +123,6 @@ def test_devices_without_kernels_use_the_definition(build, shape):
         (lambda x: kernels().strongest_turn(x, x, x, None), "5 products for each"),
         (lambda x: kernels().clifford_step_backward(x, x, x, x), "5 products for each"),
         (lambda x: kernels().analyse_slices(x, BASIS, 1, BASIS, x), r"across must be \(F, 12, "),
-        (lambda x: kernels().sample_products(x, x, x, x), "K contiguous"),
     ],
 )
 def test_wrong_arguments(call, message):

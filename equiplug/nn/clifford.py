@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor, nn
 
-from ..ops.clifford_conv import clifford_conv
 from ..ops.clifford_step import CliffordStep
 from ..ops.constants import constant
 from ..ops.fused_conv import fused_conv, windows_for
@@ -116,7 +115,7 @@ class CliffordConv2d(_BilinearConv):
     def forward(self, x: Tensor) -> Tensor:
         taylor = self.correction == "taylor"
         step = CliffordStep(self.bins, self.max_angle, self.threshold, taylor, self.rectify)
-        return clifford_conv(*self.operands(x, conv2=True), step)
+        return fused_conv(*self.operands(x, conv2=True), step)
 
     def extra_repr(self) -> str:
         return (

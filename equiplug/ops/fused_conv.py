@@ -35,13 +35,13 @@ def fused_conv_definition(
     return finish.definition(from_image(mixed.permute(0, 3, 1, 2), finish.coefficients))
 
 
-def columns(x: Tensor, matrices: Sequence[Tensor], dim: int) -> Sequence[Tensor]:
+def _columns(x: Tensor, matrices: Sequence[Tensor], dim: int) -> Sequence[Tensor]:
     """The columns of ``x`` that meet each matrix along its dimension ``dim``."""
     return as_rows(x).split([matrix.shape[dim] for matrix in matrices], dim=1)
 
 
 def _mix(source: Tensor, matrices: Sequence[Tensor], target: Tensor) -> Tensor:
-    sources, targets = columns(source, matrices, 0), columns(target, matrices, 1)
+    sources, targets = _columns(source, matrices, 0), _columns(target, matrices, 1)
     for part, matrix, result in zip(sources, matrices, targets, strict=True):
         torch.mm(part, matrix, out=result)
     return target
@@ -53,16 +53,11 @@ def _row_major(matrices: Iterable[Tensor], out: Tensor) -> list[Tensor]:
     return [matrix.contiguous() if many else matrix for matrix in matrices]
 
 
-def new_output(x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish) -> Tensor:
-    channels = sum(len(block) for block in blocks) // finish.coefficients
-    return empty(x, (len(x), channels, finish.components, *windows.grid(x)))
-
-
-def output_tiles(out: Tensor, blocks: Sequence[Tensor]) -> Iterator[Tile]:
+def _tiles(out: Tensor, blocks: Sequence[Tensor]) -> Iterator[Tile]:
     return tiles(out, out.shape[3], out.shape[4], sum(sum(block.shape) for block in blocks))
 
 
-def new_mixed(out: Tensor, finish: Finish, tile: Tile) -> Tensor:
+def _coefficients(out: Tensor, finish: Finish, tile: Tile) -> Tensor:
     return scratch(Slot.MIXED, out, tile.shape(out.shape[1], finish.coefficients), PIXEL_MAJOR)
 
 
@@ -71,11 +66,12 @@ class _FusedConv(Function):
     def forward(
         ctx: Any, x: Tensor, windows: Windows, finish: Finish, training: bool, *blocks: Tensor
     ) -> Tensor:
-        out = new_output(x, windows, blocks, finish)
+        channels = sum(len(block) for block in blocks) // finish.coefficients
+        out = empty(x, (len(x), channels, finish.components, *windows.grid(x)))
         state = finish.new_state(out, training)
         matrices = _row_major((block.T for block in blocks), out)
-        for tile in output_tiles(out, blocks):
-            mixed = _mix(windows.analyse(x, tile), matrices, new_mixed(out, finish, tile))
+        for tile in _tiles(out, blocks):
+            mixed = _mix(windows.analyse(x, tile), matrices, _coefficients(out, finish, tile))
             finish.forward(mixed, tile.of(out), None if state is None else tile.of(state))
         ctx.windows, ctx.finish = windows, finish
         ctx.save_for_backward(x, None if state is None else out, state, *blocks)
@@ -89,12 +85,12 @@ class _FusedConv(Function):
         grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
         grad_blocks = [block.new_zeros(block.shape) for block in blocks]
         adjoints = blocks if grad_x is None else _row_major(blocks, grad)
-        for tile in output_tiles(grad, blocks):
-            grad_mixed = new_mixed(grad, finish, tile)
+        for tile in _tiles(grad, blocks):
+            grad_mixed = _coefficients(grad, finish, tile)
             saved = [] if state is None else [tile.of(out), tile.of(state)]
             finish.backward(laid_out_like(tile.of(grad), grad_mixed), saved, grad_mixed)
             features = windows.analyse(x, tile)
-            written, read = columns(grad_mixed, blocks, 0), columns(features, blocks, 1)
+            written, read = _columns(grad_mixed, blocks, 0), _columns(features, blocks, 1)
             for total, grad_part, part in zip(grad_blocks, written, read, strict=True):
                 total.addmm_(grad_part.T, part)
             if grad_x is not None:
