@@ -60,10 +60,10 @@ def test_a_new_process_finds_the_parts(scope, imports, prefix):
 @pytest.mark.parametrize("scope", ["mmdet", "mmrotate"])
 def test_every_part_has_both_names(scope):
     registries = importlib.import_module(f"{scope}.registry")
-    others = dict(ShiftHue=registries.TRANSFORMS, ZoomVisualizer=registries.VISUALIZERS)
+    kinds = ("MODELS", "DATASETS", "TRANSFORMS", "METRICS", "VISUALIZERS")
     init_default_scope(scope)
     for name in models.__all__:
-        registry = others.get(name, registries.MODELS)
+        (registry,) = (r for r in (getattr(registries, kind) for kind in kinds) if r.get(name))
         assert registry.get(name) is registry.get(f"equiplug.{name}") is getattr(equiplug, name)
     anchors = dict(type="mmdet.AnchorGenerator", scales=[4], ratios=[1.0], strides=[4])
     head = registries.MODELS.build(

@@ -135,14 +135,14 @@ def _compress_schedule(cfg: Config, schedule: str, images: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing(Table):
-    """Seconds for a batch of 200 at full width: the mean of 100 batches, or in quick, of 5."""
+    """Seconds for a batch of 200 at full width: the mean of 100 batches, or in quick, of 3."""
 
     timed: ClassVar[bool] = True
 
     def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
         settings = {
             "train_dataloader.batch_size": 200,
-            "timed_batches": 100 if preset == "full" else 5,
+            "timed_batches": 100 if preset == "full" else 3,
         }
         if model.startswith("RotEqNet"):
             settings |= {"model.backbone.test_bins": 16, "model.head.test_bins": 16}
