@@ -13,6 +13,9 @@ from torch import Tensor
 from ..geometry.boxes import le90, to_boxes
 from ..geometry.overlap import suppress
 
+#: A level answers for objects whose mean side is about this many strides.
+SIDE_IN_STRIDES = 4
+
 
 def array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().cpu().numpy()
@@ -28,6 +31,12 @@ def true_boxes(instances: Any, heading: bool) -> Tensor:
         )
     boxes = to_boxes(array(given)) if given.shape[1] == 8 else array(given)
     return given.new_tensor(boxes if heading else le90(boxes))
+
+
+def nearest_level(sides: Tensor, strides: Sequence[int]) -> Tensor:
+    """For each row of (w, h), the index of the stride that suits it best."""
+    ideal = (sides.prod(dim=1, keepdim=True).sqrt() / SIDE_IN_STRIDES).log()
+    return (ideal - sides.new_tensor(strides).log()).abs().argmin(dim=1)
 
 
 def to_frame(vectors: Tensor, angles: Tensor) -> Tensor:

@@ -9,10 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...ops.constants import table_dtype
+
 
 def _angle_of(vectors: Tensor) -> Tensor:
     """With no gradient where the vector is too short for one to be bounded."""
-    vectors = vectors.to(torch.promote_types(vectors.dtype, torch.float32))
+    vectors = vectors.to(table_dtype(vectors.dtype))
     short = vectors.norm(dim=-1, keepdim=True) < 1e-3
     x, y = torch.where(short, vectors.detach(), vectors).unbind(-1)
     return torch.atan2(y, x.masked_fill((x == 0) & (y == 0), 1))

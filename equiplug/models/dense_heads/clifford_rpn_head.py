@@ -12,13 +12,18 @@ from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
+from ...ops.constants import table_dtype
 from ..features import Consumer, Features, Kind, require_equal
-from ..oriented import detections, half_turn, true_boxes, unit_vectors
+from ..oriented import (
+    SIDE_IN_STRIDES,
+    detections,
+    half_turn,
+    nearest_level,
+    true_boxes,
+    unit_vectors,
+)
 from .points import Grid
 from .towers import PlainTower, TurningTower
-
-#: A level answers for objects whose mean side is about this many strides.
-_SIDE_IN_STRIDES = 4
 
 
 class _Reading(NamedTuple):
@@ -91,7 +96,7 @@ class CliffordRPNHead(BaseModule, Consumer):
                 f"strides {self.strides} must have one entry for each of {len(maps)} maps"
             )
         levels = (self.tower(x) for x in maps)
-        return [level.to(torch.promote_types(level.dtype, torch.float32)) for level in levels]
+        return [level.to(table_dtype(level.dtype)) for level in levels]
 
     def loss(self, maps: Sequence[Tensor], samples: Sequence) -> dict[str, Tensor]:
         return self._losses(self(maps), samples)
@@ -151,8 +156,7 @@ class CliffordRPNHead(BaseModule, Consumer):
     def _assign(self, grids: Sequence[Grid], boxes: Tensor) -> Sequence[tuple[Tensor, ...]]:
         """For each level: cells among those of all levels, their boxes, heat and targets."""
         sides = boxes[:, 2:4].clamp(min=1)
-        ideal = (sides.prod(dim=1, keepdim=True).sqrt() / _SIDE_IN_STRIDES).log()
-        level_of = (ideal - boxes.new_tensor(self.strides).log()).abs().argmin(dim=1)
+        level_of = nearest_level(sides, self.strides)
         found, start = [], 0
         for level, grid in enumerate(grids):
             (here,) = torch.nonzero(level_of == level, as_tuple=True)
@@ -163,7 +167,7 @@ class CliffordRPNHead(BaseModule, Consumer):
             if not self.heading:  # the long side of a square box is a matter of chance
                 axis *= (2 * (sides[owners, :1] / sides[owners, 1:]).log()).clamp(max=1)
             targets = _Reading(
-                log_size=(sides[owners] / (_SIDE_IN_STRIDES * grid.stride)).log(),
+                log_size=(sides[owners] / (SIDE_IN_STRIDES * grid.stride)).log(),
                 offset=(boxes[owners, :2] - grid.points(cells, boxes)) / grid.stride,
                 front=unit_vectors(angles),
                 axis=axis,
@@ -196,7 +200,7 @@ class CliffordRPNHead(BaseModule, Consumer):
     def _decode(self, readings: Tensor, cells: Tensor, grid: Grid) -> Tensor:
         reading = _Reading(*readings.split(2, dim=1))
         centres = grid.points(cells, readings) + grid.stride * reading.offset
-        sizes = _SIDE_IN_STRIDES * grid.stride * reading.log_size.clamp(-4, 4).exp()
+        sizes = SIDE_IN_STRIDES * grid.stride * reading.log_size.clamp(-4, 4).exp()
         angles = torch.atan2(reading.axis[:, 1], reading.axis[:, 0]) / 2
         boxes = torch.cat([centres, sizes, angles[:, None]], dim=1)
         if not self.heading:

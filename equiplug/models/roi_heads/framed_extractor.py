@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ...ops.layout import as_image
 from ..features import Consumer, Features, Kind, require_equal
-from ..oriented import to_frame
+from ..oriented import nearest_level, to_frame
 
 
 def sample_in_frames(
@@ -72,8 +72,7 @@ class CliffordRoIExtractor(nn.Module, Consumer):
         """A stock head gives no ``image_shape``; the finest map's is right to half its stride."""
         strides = self.featmap_strides
         image_shape = image_shape or [side * strides[0] for side in maps[0].shape[-2:]]
-        ideal = (rois[:, 3:5].prod(dim=1, keepdim=True).sqrt() / 4).log()
-        level_of = (ideal - rois.new_tensor(strides).log()).abs().argmin(dim=1)
+        level_of = nearest_level(rois[:, 3:5], strides)
         out = maps[0].new_empty(len(rois), self.out_channels, *self.out_size)
         for level, (x, stride) in enumerate(zip(maps, strides, strict=False)):
             here = rois[level_of == level]
