@@ -2,10 +2,17 @@
 // the caller allocates the results, so it chooses their layout and can fill them by tiles.
 #include <torch/library.h>
 
+#include "mix.h"
+
 TORCH_LIBRARY(equiplug, m) {
-  m.def("analyse(Tensor x, Tensor basis, int stride, Tensor(a!) features) -> ()");
-  m.def("analyse_slices(Tensor x, Tensor basis, int stride, Tensor across, Tensor(a!) features) -> ()");
-  m.def("synthesise(Tensor features, Tensor basis, int stride, Tensor(a!) sum) -> ()");
+  m.def(
+      "analyse(Tensor x, Tensor[] weights, Tensor[] taps, int[] basis, int stride, "
+      "Tensor(a!) features) -> ()");
+  m.def(
+      "synthesise(Tensor features, Tensor[] weights, Tensor[] taps, int[] basis, int stride, "
+      "Tensor(a!) sum) -> ()");
+  m.def("mix(Tensor source, Tensor[] blocks, Tensor(a!) target) -> ()");
+  m.def("mix_backward(Tensor source, Tensor grad_target, Tensor(a!)[] totals) -> ()");
   m.def("coset_pool(Tensor x, bool maximum, Tensor(a!) out) -> ()");
   m.def("coset_pool_backward(Tensor grad, Tensor? x, Tensor(a!) grad_x) -> ()");
   m.def(
@@ -20,4 +27,8 @@ TORCH_LIBRARY(equiplug, m) {
       "clifford_step(Tensor x, Tensor directions, float max_angle, float threshold, bool taylor, "
       "bool rectify, Tensor(a!) out, Tensor(b!)? state) -> ()");
   m.def("clifford_step_backward(Tensor grad, Tensor out, Tensor state, Tensor(a!) grad_x) -> ()");
+}
+
+TORCH_LIBRARY_IMPL(equiplug, CompositeExplicitAutograd, m) {
+  equiplug::register_mix<equiplug::multiply_with_blas>(m);
 }

@@ -1,7 +1,7 @@
-// Binds every schema in ops.cpp to a backend, which supplies three ways to run a kernel:
+// Binds the schemas in ops.cpp to a backend, which supplies three ways to run a kernel:
 //   for_each_site(kernel, {out, others...})   `run` at each site of `out`; all share their sites
-//   transform(kernel, out)                    an Analyse or a Synthesise
-//   chain<T>(job)                             both steps of a SliceAnalysis
+//   for_each_number(kernel, out)              the same, never on packs
+//   run<T, adjoint>(chain)                    an analysis or a synthesis
 #pragma once
 
 #include <torch/library.h>
@@ -9,7 +9,6 @@
 #include "clifford_step.h"
 #include "coset_pool.h"
 #include "orientation_pool.h"
-#include "slices.h"
 #include "strongest_turn.h"
 #include "transform.h"
 
@@ -17,9 +16,8 @@ namespace equiplug {
 
 template <class Backend>
 void register_kernels(torch::Library& m) {
-  m.impl("analyse", &analyse<Backend>);
-  m.impl("analyse_slices", &analyse_slices<Backend>);
-  m.impl("synthesise", &synthesise<Backend>);
+  m.impl("analyse", &transform<Backend, false>);
+  m.impl("synthesise", &transform<Backend, true>);
   m.impl("coset_pool", &coset_pool<Backend>);
   m.impl("coset_pool_backward", &coset_pool_backward<Backend>);
   m.impl("orientation_pool", &orientation_pool<Backend>);

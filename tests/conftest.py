@@ -23,8 +23,8 @@ def device(request, monkeypatch):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    """Tiles of one or two rows, so that small images have seams."""
+    """Tiles of one row, so that small images have seams."""
     from equiplug.ops import tiles
 
     monkeypatch.setattr(tiles, "TILE_BYTES", {"cpu": 1, "cuda": 1})
-    monkeypatch.setattr(tiles, "MIN_WINDOWS", 12)
+    monkeypatch.setattr(tiles, "VALUES_PER_WEIGHT", 0)

@@ -16,7 +16,7 @@ from helpers import (
 
 from equiplug import nn
 from equiplug.ops import group_conv as forms
-from equiplug.ops.winograd import winograd_group_conv
+from equiplug.ops.winograd import Winograd
 
 
 def thesis_matrix(n, k):
@@ -81,15 +81,17 @@ def test_loads_published_weights_and_matches(
     ("padding", "height", "width"), [(1, 7, 9), (0, 8, 6), (4, 1, 2), (1, 2, 1)]
 )
 def test_fast_forms_match_the_definition(layout, dtype, padding, height, width, device):
-    geometry = forms.Geometry((1, 1), (padding, padding), (1, 1))
     shapes = (5, 9, 3, height, width), (10, 9, 3, 3, 3), (10,)
     x, weight, bias = (randn(*shape, device=device, dtype=dtype) for shape in shapes)
-    definition = partial(forms.group_conv_definition, geometry=geometry)
-    for fast in (
-        partial(forms.fourier_group_conv, geometry=geometry),
-        partial(winograd_group_conv, padding=padding),
-    ):
-        assert_same_function(fast, definition, LAYOUTS[layout](x), weight, bias)
+
+    def run(form, x, weight, bias):
+        return form.convolve(x, form.filters(weight), bias)
+
+    for stride, blocks in [(1, (1, 2, 4)), (2, (1,))]:
+        geometry = forms.Geometry((stride, stride), (padding, padding), (1, 1))
+        definition = partial(run, forms.Dense(geometry))
+        for fast in (forms.Fourier(geometry), *(Winograd(b, 3, stride, padding) for b in blocks)):
+            assert_same_function(partial(run, fast), definition, LAYOUTS[layout](x), weight, bias)
 
 
 @pytest.mark.parametrize("n", [3, 4, 6])
@@ -122,7 +124,7 @@ def test_network_is_equivariant_before_and_after_training(n, separable, device):
 
 def test_evaluation_stays_exact_in_reduced_precision(device):
     layer = nn.CEConv2d(3, 3, 32, 32, 3, padding=1).to(device)
-    x = randn(2, 32, 3, 9, 9, device=device, dtype=torch.float32)
+    x = randn(2, 32, 3, 20, 20, device=device, dtype=torch.float32)
     with torch.autocast(device.type, dtype=torch.bfloat16):
         assert layer(x).dtype == torch.bfloat16
         layer(x).sum().backward()

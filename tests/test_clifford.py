@@ -19,6 +19,7 @@ from helpers import (
 from torch.func import functional_call
 
 from equiplug import nn
+from equiplug.ops.library import definitions
 
 LAYERS = [nn.CliffordConv2d, nn.RotConv2d]
 DEFAULTS = dict(correction="cosine", max_angle=math.pi / 2, threshold=1e-3, rectify=False)
@@ -93,15 +94,14 @@ def test_rotconv_is_the_maximum_over_stacked_turns(size, bins, disc, device):
         (nn.CliffordConv2d, dict(correction="taylor", rectify=True)),
     ],
 )
-def test_kernels_match_the_definition(kind, settings, channels, layout, dtype, device, monkeypatch):
+def test_kernels_match_the_definition(kind, settings, channels, layout, dtype, device):
     layer = kind(channels, 11, 5, 2, stride=2, **settings).to(device, dtype)
 
     def fast(x, weight):
         return functional_call(layer, dict(weight=weight), x)
 
     def definition(x, weight):
-        with monkeypatch.context() as patch:
-            patch.setattr("equiplug.ops.fused_conv.has_kernels", lambda x: False)
+        with definitions():
             return fast(x, weight)
 
     x = LAYOUTS[layout](randn(2, channels, 2, 9, 11, device=device, dtype=dtype))

@@ -7,6 +7,7 @@ import torch
 
 from equiplug import nn, ops
 from equiplug.ops.library import kernels
+from equiplug.ops.stencil import stencil_of
 
 BASIS, PROBES = torch.ones(4, 3, 2, 2), torch.ones(1, 16, 3).cumsum(1)
 #: Each with a valid input shape, less the batch.
@@ -19,7 +20,7 @@ CALLS = {
     "lifting": (lambda: nn.CEConv2d(1, 3, 3, 8, 3, bias=False), (3, 5, 5)),
     "dense": (lambda: nn.CEConv2d(3, 3, 2, 2, 3, bias=False), (2, 3, 5, 5)),
     "fourier": (lambda: nn.CEConv2d(3, 3, 24, 24, 3, bias=False), (24, 3, 5, 5)),
-    "winograd": (lambda: nn.CEConv2d(3, 3, 48, 48, 3, bias=False), (48, 3, 13, 13)),
+    "winograd": (lambda: nn.CEConv2d(3, 3, 48, 48, 3, bias=False), (48, 3, 21, 21)),
     "group_norm": (lambda: nn.GroupBatchNorm2d(8), (8, 3, 5, 5)),
     "group_pool": (lambda: nn.GroupMaxPool2d(2), (8, 3, 5, 5)),
     "steerable": (lambda: nn.SteerableCliffordConv2d(8, 4, 3), (8, 2, 5, 5)),
@@ -113,16 +114,15 @@ def test_devices_without_kernels_use_the_definition(build, shape):
         (lambda x: kernels().coset_pool(x, True, x[:, :, :1].double()), "dtype Float"),
         (lambda x: kernels().coset_pool_backward(x, None, x), "grad must have shape"),
         (
-            lambda x: kernels().analyse(x, BASIS, 1, x),
+            lambda x: stencil_of(BASIS, x).analyse(x, 1, x),
             r"features must have shape \[1, 2, 4, 3, 3\]",
         ),
-        (lambda x: kernels().analyse(x, BASIS.double(), 1, x), "basis must have dtype Float"),
-        (lambda x: kernels().synthesise(x, BASIS, 0, x), "stride must be positive"),
+        (lambda x: stencil_of(BASIS, x).synthesise(x, 0, x), "stride must be positive"),
         (lambda x: kernels().orientation_pool(x, PROBES, x[0, 0, 0], 1, x, None), "directions"),
         (lambda x: kernels().orientation_pool_backward(x, x, x, PROBES, x), "grad must have"),
         (lambda x: kernels().strongest_turn(x, x, x, None), "5 products for each"),
         (lambda x: kernels().clifford_step_backward(x, x, x, x), "5 products for each"),
-        (lambda x: kernels().analyse_slices(x, BASIS, 1, BASIS, x), r"across must be \(F, 12, "),
+        (lambda x: kernels().mix(x[0, 0, 0], [x[0, 0, :, 0]], x[0, 0, 0]), r"must be \(rows, 3\)"),
     ],
 )
 def test_wrong_arguments(call, message):

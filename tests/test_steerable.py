@@ -17,6 +17,7 @@ from helpers import (
 
 from equiplug import nn
 from equiplug.nn.harmonics import ring_harmonic
+from equiplug.ops.library import definitions
 from equiplug.ops.orientation import orientation_pool_definition
 
 VARIANTS = {
@@ -79,12 +80,12 @@ def test_any_layout(layout, channels, size, device):
 
 
 @variants
-def test_kernels_match_the_definition(options, device, monkeypatch):
+def test_kernels_match_the_definition(options, device):
     layer = nn.SteerableCliffordConv2d(3, 4, 3, 1, **options).to(device, torch.float64)
 
     def definition(x):
-        monkeypatch.setattr("equiplug.ops.fused_conv.has_kernels", lambda x: False)
-        return layer(x)
+        with definitions():
+            return layer(x)
 
     assert_same_function(layer, definition, input_for(layer, 2, 8, 7, device=device))
 

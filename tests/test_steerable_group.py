@@ -18,6 +18,7 @@ from torch.func import functional_call
 
 from equiplug import nn
 from equiplug.nn.harmonics import round_harmonic
+from equiplug.ops.library import definitions
 
 
 def expanded(layer, x, weight):
@@ -80,8 +81,7 @@ def test_definition_serves_other_devices(monkeypatch):
     model, x = network(8, nn.CliffordOrientationPool(8, 3, 8)), randn(2, 1, 6, 7)
 
     def definition(x):
-        with monkeypatch.context() as patch:
-            patch.setattr("equiplug.ops.fused_conv.has_kernels", lambda x: False)
+        with definitions():
             return model(x)
 
     assert_same_function(model, definition, x)

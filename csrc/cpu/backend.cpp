@@ -1,13 +1,13 @@
 #include "../register.h"
+#include "chain.h"
 #include "simd.h"
-#include "stencil.h"
 
 namespace equiplug::cpu {
 namespace {
 
 // Visits every site of `out`, with packs of V along its channels or along its rows.
-template <class V, bool along_channels, template <class> class Kernel, class T>
-void visit(const Kernel<T>& kernel, const Tensor& out) {
+template <class V, template <class> class Kernel, class T>
+void visit(const Kernel<T>& kernel, const Tensor& out, bool along_channels) {
   constexpr int64_t lanes = sizeof(V) / sizeof(real_t<T>);
   const int64_t height = out.size(3);
   const int64_t inner = out.size(along_channels ? 1 : 4);
@@ -37,30 +37,24 @@ struct Backend {
       return out.size(dim) >= Packed::lanes &&
           std::all_of(tensors.begin(), tensors.end(), contiguous);
     };
-    if (fills_packs(1)) {
-      visit<typename Packed::type, true>(kernel, out);
-    } else if (fills_packs(4)) {
-      visit<typename Packed::type, false>(kernel, out);
+    if (fills_packs(1) || fills_packs(4)) {
+      visit<typename Packed::type>(kernel, out, fills_packs(1));
     } else {
-      visit<real_t<T>, true>(kernel, out);
+      for_each_number(kernel, out);
     }
   }
 
   template <template <class> class Kernel, class T>
-  static void transform(const Kernel<T>& kernel, const Tensor& out) {
-    if constexpr (std::is_floating_point_v<T>) {
-      run_sparse(kernel, out);
-    } else {
-      visit<real_t<T>, true>(kernel, out);  // rounds each sum once
-    }
+  static void for_each_number(const Kernel<T>& kernel, const Tensor& out) {
+    visit<real_t<T>>(kernel, out, true);
   }
 
-  template <class T>
-  static void chain(const SliceAnalysis& job) {
+  template <class T, bool adjoint>
+  static void run(const Chain& chain) {
     if constexpr (std::is_floating_point_v<T>) {
-      run_sparse<T>(job);
+      run_chain<T, adjoint>(chain);
     } else {
-      job.run_in_turn<Backend>();
+      run_in_turn<Backend, T, adjoint>(chain);  // rounds each sum once
     }
   }
 };

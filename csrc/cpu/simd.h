@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/Parallel.h>
+#include <ATen/Version.h>
 
 #include <algorithm>
 
@@ -11,11 +12,17 @@ namespace equiplug::cpu {
 
 template <class Real>
 struct Pack {
-  typedef Real type __attribute__((vector_size(32)));
+  typedef Real type __attribute__((vector_size(32), aligned(32)));
   static constexpr int64_t lanes = 32 / sizeof(Real);
 };
 
 #ifdef __x86_64__
+// As torch decides it, so ATEN_CPU_CAPABILITY=default tries the path of an older CPU.
+inline bool has_avx2() {
+  static const bool found = at::get_cpu_capability().rfind("AVX", 0) == 0;
+  return found;
+}
+
 // `flatten` inlines the whole task, which compiles it for this function's instruction set.
 template <class Task>
 __attribute__((target("avx2,fma"), flatten)) void run_with_avx2(
@@ -31,9 +38,7 @@ void parallel(int64_t count, int64_t cost, const Task& task) {
   const int64_t grain = cycles_worth_a_thread / std::max<int64_t>(cost, 1);
   at::parallel_for(0, count, std::max<int64_t>(grain, 1), [&](int64_t begin, int64_t end) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-      return run_with_avx2(task, begin, end);
-    }
+    if (has_avx2()) return run_with_avx2(task, begin, end);
 #endif
     task(begin, end);
   });

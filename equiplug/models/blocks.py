@@ -1,10 +1,10 @@
-"""The blocks that the Clifford backbone and pyramid stack."""
+"""The blocks that the turning backbones, pyramid and tower stack."""
 
 from collections import OrderedDict
 
 from torch import Tensor, nn
 
-from ..nn import SteerableCliffordConv2d, VectorBatchNorm2d
+from ..nn import GroupBatchNorm2d, SteerableCliffordConv2d, VectorBatchNorm2d
 
 
 def clifford_block(
@@ -19,6 +19,20 @@ def clifford_block(
         in_channels, out_channels, kernel_size, padding, stride=stride, in_frequency=in_frequency
     )
     return nn.Sequential(OrderedDict(conv=conv, norm=VectorBatchNorm2d(out_channels)))
+
+
+def group_block(
+    conv: type[nn.Module],
+    in_channels: int,
+    out_channels: int,
+    kernel_size: int,
+    orientations: int,
+    stride: int = 1,
+) -> nn.Sequential:
+    """A steerable lifting or group convolution that divides the size by ``stride``, and a norm."""
+    padding = (kernel_size - stride) // 2
+    layer = conv(in_channels, out_channels, kernel_size, padding, orientations, stride, bias=False)
+    return nn.Sequential(layer, GroupBatchNorm2d(out_channels))
 
 
 class Residual(nn.Module):

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..nn import CEConv2d
+from ..ops.layout import split_axis
 
 
 def to_batch(x: Tensor) -> Tensor:
@@ -19,7 +20,7 @@ def to_batch(x: Tensor) -> Tensor:
 
 def from_batch(x: Tensor, rotations: int) -> Tensor:
     """The inverse of :func:`to_batch`."""
-    return x.unflatten(0, (len(x) // rotations, rotations)).transpose(1, 2)
+    return split_axis(x, 0, x.shape[0] // rotations, rotations).transpose(1, 2)
 
 
 class MixingConv(CEConv2d):

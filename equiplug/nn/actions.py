@@ -44,7 +44,10 @@ def roll_group(x: Tensor, steps: int = 1) -> Tensor:
 
 def turn_image(x: Tensor, quarter_turns: int = 1) -> Tensor:
     """Turns the grid of (..., H, W) scalars."""
-    return x.rot90(-quarter_turns, dims=(-2, -1))
+    # Not rot90, which has no ONNX form.
+    turns = quarter_turns % 4
+    x = x.transpose(-2, -1) if turns % 2 else x
+    return x.flip({1: [-1], 2: [-2, -1], 3: [-2]}[turns]) if turns else x.clone()
 
 
 def turn_field(x: Tensor, quarter_turns: int = 1) -> Tensor:

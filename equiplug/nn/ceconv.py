@@ -1,5 +1,6 @@
 """Colour-equivariant convolution."""
 
+import functools
 import math
 from typing import Any
 
@@ -8,7 +9,8 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.constants import constant
-from ..ops.group_conv import Geometry, dense_conv, group_conv
+from ..ops.group_conv import Geometry, choose_form, dense_conv
+from ..ops.memo import Memo
 from .actions import hue_matrix
 
 Size = int | tuple[int, int]
@@ -89,6 +91,7 @@ class CEConv2d(nn.Module):
         if self.lifting:  # only for state dicts: the layer computes with the float64 matrix
             matrix = hue_matrix(1, out_rotations).to(self.weight.dtype)
             self.register_buffer("transformation_matrix", matrix)
+        self._memo = Memo()
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -108,12 +111,22 @@ class CEConv2d(nn.Module):
         x = match_weight(x, self.weight)
         geometry = Geometry(self.stride, self.padding, self.dilation)
         if self.lifting:
-            turns = constant(_hue_matrices, self.out_rotations, like=x).to(self.weight.dtype)
-            # Not a matrix product, which TF32 or autocast would round before the convolution.
-            bank = (turns[:, None, :, :, None, None] * self.weight.transpose(1, 2)).sum(dim=3)
-            return dense_conv(x, bank, self.bias, geometry)
-        weight = self.weight * self.pointwise_weight if self.separable else self.weight
-        return group_conv(x, weight, self.bias, geometry, exact=not self.training)
+            image = x.contiguous(memory_format=torch.channels_last)
+            filters = self._memo.get(self._lifted, None, self.weight)
+            return dense_conv(image, filters, self.bias, geometry, self.out_rotations)
+        weights = [self.weight, self.pointwise_weight] if self.separable else [self.weight]
+        form = choose_form(x, self.weight, geometry, self.training)
+        filters = self._memo.get(
+            lambda *factors: form.filters(functools.reduce(torch.mul, factors)),
+            (form, x.dtype),
+            *weights,
+        )
+        return form.convolve(x, filters, self.bias)
+
+    def _lifted(self, weight: Tensor) -> Tensor:
+        turns = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)
+        # Not a matrix product, which TF32 or autocast would round before the convolution.
+        return (turns[:, None, :, :, None, None] * weight.transpose(1, 2)).sum(dim=3).flatten(0, 1)
 
     def extra_repr(self) -> str:
         return (

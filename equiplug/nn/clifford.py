@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.clifford_step import CliffordStep
-from ..ops.constants import constant
-from ..ops.fused_conv import fused_conv, windows_for
+from ..ops.fused_conv import fused_conv
 from ..ops.polar import check_bins
+from ..ops.stencil import stencil
 from ..ops.tiles import Windows
 from ..ops.turned import StrongestTurn
 from .orbits import OrbitBasis
@@ -45,9 +45,9 @@ class _BilinearConv(TurningConv):
     def operands(self, x: Tensor, conv2: bool) -> tuple[Tensor, Windows, list[Tensor]]:
         check_bins(self.bins)
         x, padding = self.prepare(x, 2)
-        analysis = constant(OrbitBasis.analysis, self.basis, like=x)
-        blocks = self.basis.matrices(self.weight.to(x.dtype), self.bins, conv2)
-        return x, windows_for(x, analysis, self.stride, padding), blocks
+        analysis = stencil(OrbitBasis.analysis, self.basis, like=x)
+        blocks = self.blocks(x, self.basis.matrices, self.bins, conv2)
+        return x, Windows(analysis, self.stride, padding), blocks
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ..ops.constants import constant
 from ..ops.layout import as_image, from_image
 
 
@@ -30,10 +31,26 @@ def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Ten
 
     Returns the image, and the padding that it still needs.
     """
-    height, width = centred_window(x, size, stride, padding)
+    if stride > 1 and torch.jit.is_tracing():
+        return _centre_at_any_size(x, size, stride, padding), 0
+    height, width = centred_window(x, size, stride, padding) if stride > 1 else (size, size)
     if height == width == size:
         return x, padding
     return average(F.pad(x, [padding] * 4), (height - size + 1, width - size + 1), stride=1), 0
+
+
+def _centre_at_any_size(x: Tensor, size: int, stride: int, padding: int) -> Tensor:
+    """The same average with no window that follows the size, which a traced graph cannot have.
+
+    The result is longer by what the stride leaves out anyway.
+    """
+    x = F.pad(x, [padding, padding + stride - 1] * 2)
+    for dim in (3, 4):
+        length = x.shape[dim] - (stride - 1)
+        count = (length - size) % stride + 1
+        weights = (torch.arange(stride, device=x.device) < count).to(x.dtype) / count
+        x = torch.stack([x.narrow(dim, i, length) for i in range(stride)], dim=5) @ weights
+    return x
 
 
 def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
@@ -44,12 +61,13 @@ def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
     image = as_image(x)
     for dim, fine in zip((2, 3), size, strict=True):
         coarse = image.shape[dim]
-        ratio = 2 ** round(math.log2(fine / coarse))
+        ratio = 2 ** round(math.log2(int(fine) / int(coarse)))
         places = (torch.arange(fine, device=x.device) - (fine - 1) / 2) / ratio + (coarse - 1) / 2
         places = places.clamp(0, coarse - 1)
         pixels = image.movedim(1, 3)  # whole pixels are copied, and stay channels-last
         low, high = (pixels.index_select(dim - 1, p.long()) for p in (places, places.ceil()))
-        image = low.lerp(high, places.frac().to(x.dtype).view(-1, *[1] * (4 - dim))).movedim(3, 1)
+        share = (places - places.floor()).to(x.dtype).view(-1, *[1] * (4 - dim))
+        image = low.lerp(high, share).movedim(3, 1)
     return from_image(image, x.shape[2])
 
 
@@ -65,6 +83,11 @@ class CentredMaxPool2d(nn.Module):
         return from_image(F.max_pool2d(as_image(x), window, self.size), x.shape[2])
 
 
+def _binomial() -> Tensor:
+    taps = torch.tensor([1, 3, 3, 1], dtype=torch.float64) / 8
+    return torch.outer(taps, taps)
+
+
 class BlurPool2d(nn.Module):
     """Halves (N, C, G, H, W) with a 4x4 binomial filter, which is nearly round.
 
@@ -73,6 +96,6 @@ class BlurPool2d(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x, padding = centre_on_grid(x, 4, 2, 1)
-        image, taps = as_image(x), x.new_tensor([1, 3, 3, 1]) / 8
-        weight = torch.outer(taps, taps).expand(image.shape[1], 1, 4, 4)
+        image = as_image(x)
+        weight = constant(_binomial, like=x).to(x.dtype).expand(image.shape[1], 1, 4, 4)
         return from_image(F.conv2d(image, weight, None, 2, padding, groups=len(weight)), x.shape[2])

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.checks import check_tensor
-from ..ops.layout import PIXEL_MAJOR, as_image, from_image
+from ..ops.layout import PIXEL_MAJOR, as_image, from_image, split_axis
 
 
 class GroupBatchNorm2d(nn.Module):
@@ -21,7 +21,7 @@ class GroupBatchNorm2d(nn.Module):
         check_tensor(x, "x", "N", self.bn.num_features, "G", "H", "W")
         _, _, slices, _, width = x.shape
         side_by_side = x.permute(PIXEL_MAJOR).contiguous().flatten(2, 3).permute(0, 3, 1, 2)
-        return self.bn(side_by_side).unflatten(3, (width, slices)).permute(0, 1, 4, 2, 3)
+        return split_axis(self.bn(side_by_side), 3, width, slices).permute(0, 1, 4, 2, 3)
 
 
 class GroupMaxPool2d(nn.Module):

@@ -9,16 +9,15 @@ multiplies each term by a phase, so its response to an input O of frequency f (0
 ``m - f`` is the term's *rate*.
 """
 
-import functools
 import itertools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..ops.constants import constant
+from ..ops.constants import constant, remembered
 from ..ops.polar import probe_angles
+from ..ops.stencil import folded
 
 #: Higher harmonics cost time and are sampled badly by small rings.
 MAX_HARMONIC = 4
@@ -74,8 +73,7 @@ def round_harmonic(size: int, term: Term) -> Tensor:
     return (psi / torch.linalg.vector_norm(psi)).view(size, size)
 
 
-@dataclass(frozen=True)
-class SteerableBasis:
+class SteerableBasis(NamedTuple):
     """The terms of a ``size`` x ``size`` filter, and the tables that the kernels need for them.
 
     Without conv2, opposite rates share a block: only the real part of their sum is read.
@@ -85,7 +83,7 @@ class SteerableBasis:
     frequency: int
     with_conv2: bool
 
-    @functools.cached_property
+    @remembered
     def terms(self) -> list[Term]:
         """In the order of a layer's weights: by absolute rate, then harmonic, then radius."""
         terms = []
@@ -96,7 +94,7 @@ class SteerableBasis:
             terms += [Term(m, diameter / 2) for m in range(lowest, highest + 1)]
         return sorted(terms, key=lambda term: (abs(self._rate(term)), term))
 
-    @functools.cached_property
+    @remembered
     def blocks(self) -> list[Block]:
         rates = (self._rate(t) if self.with_conv2 else abs(self._rate(t)) for t in self.terms)
         return [
@@ -110,6 +108,9 @@ class SteerableBasis:
         by_component = [conjugate, 1j * conjugate] if self.frequency else [conjugate]
         table = torch.stack(by_component, dim=1)
         return torch.stack([table.real, table.imag], dim=1).flatten(0, 1)
+
+    def stages(self) -> list[Tensor]:
+        return folded(self.analysis())
 
     def probes(self, bins: int) -> Tensor:
         """The table of :func:`~equiplug.ops.orientation_pool` for the blocks' outputs."""

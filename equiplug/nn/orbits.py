@@ -3,19 +3,17 @@
 A filter or a window is a (2, size, size) field, flattened.
 """
 
-import functools
 import math
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..ops.constants import constant
+from ..ops.constants import constant, remembered, table_dtype
+from ..ops.library import needs_gradient
 
 
-@dataclass(frozen=True)
-class OrbitBasis:
+class OrbitBasis(NamedTuple):
     """The taps of a ``size`` x ``size`` filter: all, or those on the disc that fits inside."""
 
     size: int
@@ -43,11 +41,16 @@ class OrbitBasis:
         Their filters are the turns within the first quarter, after the one for conv2 if asked.
         With that one comes the chapter's rule for the gradient of a turn.
         """
-        tables = (
-            constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
-            for back in (False, conv2)
-        )
-        factors = _Product.apply(weight.permute(2, 3, 4, 1, 0).flatten(0, 2).flatten(1), *tables)
+        taps = weight.permute(2, 3, 4, 1, 0).flatten(0, 2).flatten(1).to(table_dtype(weight.dtype))
+
+        def turned(taps: Tensor, back: bool) -> Tensor:
+            table = constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
+            return (table @ taps).to(weight.dtype)
+
+        if conv2 and needs_gradient(weight):  # the value of one product, the gradient of another
+            factors = turned(taps.detach(), False) + turned(taps - taps.detach(), True)
+        else:
+            factors = turned(taps, False)
         # As (features, C, filters, C'), each block lies in memory as the forward pass reads it.
         factors = factors.view(bins // 4 + conv2, -1, *weight.shape[1::-1]).permute(1, 2, 0, 3)
         return [part.flatten(2).flatten(0, 1).T for part in factors.split(self._block_sizes)]
@@ -81,25 +84,14 @@ class OrbitBasis:
             rows = torch.cat([rows, (taps == 0).to(taps.dtype)[None]])
         return torch.cat([rows, 1j * rows], dim=1)
 
-    @functools.cached_property
+    @remembered
     def _block_sizes(self) -> list[int]:
-        with torch.device("cpu"):
-            return [len(rows) for rows in self._factors(1)]
+        """The lengths of :meth:`_factors`."""
+        side = range(1 - self.size, self.size, 2)  # in half pixels
+        taps = sum(not self.disc or x * x + y * y <= self.size**2 for x in side for y in side)
+        return [taps // 4 * 2] * 2 + [taps // 4 * 2 + self.size % 2] * 3
 
     def _taps(self) -> Tensor:
         """x + iy of each tap, from the centre."""
         side = torch.arange(self.size, dtype=torch.float64) - (self.size - 1) / 2
         return side + 1j * side[:, None]
-
-
-class _Product(torch.autograd.Function):
-    """``forward @ x`` in the tables' precision, with the gradient of ``backward @ x``."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, forward: Tensor, backward: Tensor) -> Tensor:
-        ctx.table = backward
-        return (forward @ x.to(forward.dtype)).to(x.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return (ctx.table.T @ grad.to(ctx.table.dtype)).to(grad.dtype), None, None

@@ -5,15 +5,15 @@ m of ``x_l`` gives a number that turns at frequency ``j = l + m``. So output fre
 matrix product over the features ``conj(psi(m, r)) . x_(j - m)``, and no other feature reaches it.
 """
 
-import functools
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..ops.constants import remembered
 from ..ops.polar import probe_angles
+from ..ops.stencil import folded
 from .harmonics import SteerableBasis, Term, round_harmonic
 
 
@@ -38,15 +38,14 @@ def _waves(slices: int, frequency: int, angles: Tensor) -> Tensor:
     return torch.stack([wave, 1j * wave], dim=1) * math.sqrt(2)
 
 
-@dataclass(frozen=True)
-class GroupBasis:
+class GroupBasis(NamedTuple):
     """``size`` x ``size`` filters from ``inputs`` slices, 1 or G, to ``orientations``."""
 
     size: int
     inputs: int
     orientations: int
 
-    @functools.cached_property
+    @remembered
     def bands(self) -> list[Band]:
         count, bands = self.orientations, []
         mirrored = [Term(-m, radius) for m, radius in self._terms if m]
@@ -70,31 +69,37 @@ class GroupBasis:
         return torch.cat(columns, dim=1).T[..., None, None]
 
     def rings(self) -> Tensor:
-        """(T, 1, size, size): the real and, if it has one, the imaginary part of each psi."""
+        """(T, size, size): the real and, if it has one, the imaginary part of each psi."""
         psi = torch.stack([round_harmonic(self.size, term) for term in self._terms])
-        return torch.cat([psi.real, psi.imag[[bool(t.harmonic) for t in self._terms]]])[:, None]
+        return torch.cat([psi.real, psi.imag[[bool(t.harmonic) for t in self._terms]]])
 
     def across(self) -> Tensor:
-        """(features, T x G, 1, 1): from the rings of the spectrum to each band's features."""
+        """(features, G, T): from the rings of the spectrum to each band's features."""
         spectrum, angles = self.spectrum().flatten(1), probe_angles(self.inputs)
         rows = []
         for band in self.bands:
             real, imaginary = [], []
             for term in band.terms:
                 wave = torch.exp(1j * (term.harmonic - band.frequency) * angles)
-                row = torch.kron(self._conjugate(term), spectrum.to(wave.dtype) @ wave)
+                row = torch.outer(spectrum.to(wave.dtype) @ wave, self._conjugate(term))
                 if band.is_real and not term.harmonic:
                     real.append(row.real)
                 else:  # each part holds half of the variance
                     real.append(row.real * math.sqrt(2))
                     imaginary.append(row.imag * math.sqrt(2))
             rows += real + imaginary
-        return torch.stack(rows)[..., None, None] / math.sqrt(self.inputs)
+        return torch.stack(rows) / math.sqrt(self.inputs)
 
-    def analysis(self) -> Tensor:
-        """(features, G, size, size): :meth:`spectrum`, :meth:`rings` and :meth:`across` in one."""
-        across = self.across().view(self.features, -1, self.inputs) @ self.spectrum().flatten(1)
-        return torch.einsum("ftg,tyx->fgyx", across, self.rings()[:, 0])
+    def stages(self) -> list[Tensor]:
+        """From the spectrum to the features: :meth:`rings` on each slice, then :meth:`across`."""
+        slices = torch.eye(self.inputs, dtype=torch.float64)
+        rings = torch.einsum("gh,tyx->gthyx", slices, self.rings()).flatten(0, 1)
+        return [rings, self.across().flatten(1)]
+
+    def analysis(self) -> list[Tensor]:
+        """From the slices to the features: :meth:`spectrum` and :meth:`stages` in one."""
+        spectrum = self.spectrum().flatten(1)
+        return folded(torch.einsum("fht,hg,tyx->fgyx", self.across(), spectrum, self.rings()))
 
     def matrices(self, weight: Tensor) -> list[Tensor]:
         """The real matrix of each band, from a (C', features, C) weight."""
@@ -109,8 +114,8 @@ class GroupBasis:
         return blocks
 
     def synthesis(self) -> Tensor:
-        """(G, coefficients): from the bands' outputs to slices."""
-        return self.probes(self.orientations, conv2=False)[0]
+        """(G, coefficients, 1, 1): from the bands' outputs to slices."""
+        return self.probes(self.orientations, conv2=False)[0, :, :, None, None]
 
     def probes(self, bins: int, conv2: bool) -> Tensor:
         """The table of :func:`~equiplug.ops.orientation_pool` for the bands' outputs.
@@ -132,7 +137,7 @@ class GroupBasis:
         imaginary = real[[bool(t.harmonic) for t in self._terms]]
         return torch.cat([real + 0j, imaginary * (-1j if m > 0 else 1j)])
 
-    @functools.cached_property
+    @remembered
     def _terms(self) -> list[Term]:
         """No taps make a harmonic as high as its ring's diameter turn truly, so those are left out.
 

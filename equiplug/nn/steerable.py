@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.constants import constant
-from ..ops.fused_conv import fused_conv, windows_for
-from ..ops.orientation import OrientationPooling
+from ..ops.fused_conv import fused_conv
+from ..ops.orientation import OrientationPooling, check_refine
 from ..ops.polar import check_bins
+from ..ops.stencil import stencil
+from ..ops.tiles import Windows
 from .harmonics import SteerableBasis
 from .turning_conv import TurningConv
 
@@ -48,8 +50,7 @@ class SteerableCliffordConv2d(TurningConv):
             raise ValueError(
                 f"in_frequency must be 0 (scalars) or 1 (vectors), not {in_frequency!r}"
             )
-        if refine not in ("parabola", "clifford"):
-            raise ValueError(f"refine must be 'parabola' or 'clifford', not {refine!r}")
+        check_refine(refine)
         if in_frequency == 0 and refine == "clifford":
             raise ValueError("refine='clifford' needs vectors: scalars have no conv2")
         if in_frequency == 0 and kernel_size == 1:
@@ -65,11 +66,11 @@ class SteerableCliffordConv2d(TurningConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x, padding = self.prepare(x, 2 if self.in_frequency else None)
-        analysis = constant(SteerableBasis.analysis, self.basis, like=x)
+        analysis = stencil(SteerableBasis.stages, self.basis, like=x)
         return fused_conv(
             x,
-            windows_for(x, analysis, self.stride, padding),
-            self.basis.matrices(self.weight.to(x.dtype)),
+            Windows(analysis, self.stride, padding),
+            self.blocks(x, self.basis.matrices),
             OrientationPooling(constant(SteerableBasis.probes, self.basis, self.bins, like=x)),
         )
 

@@ -8,11 +8,11 @@ from torch import Tensor, nn
 from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
 from ..ops.finish import Finish, LinearFinish
-from ..ops.fused_conv import fused_conv, windows_for
-from ..ops.layout import PIXEL_MAJOR
-from ..ops.orientation import OrientationPooling
-from ..ops.polar import MAX_BINS, directions
-from ..ops.slice_windows import SliceWindows
+from ..ops.fused_conv import fused_conv
+from ..ops.orientation import OrientationPooling, check_refine
+from ..ops.polar import MAX_BINS, direction_basis
+from ..ops.stencil import stencil
+from ..ops.tiles import Windows
 from ..ops.transform import analyse
 from .spectra import GroupBasis
 from .turning_conv import TurningConv
@@ -43,16 +43,11 @@ class _SpectralConv(TurningConv):
 
     def convolve(self, x: Tensor, padding: int, finish: Finish) -> Tensor:
         basis = self.basis
-        if basis.inputs == 1 or basis.size == 1:
-            analysis = constant(GroupBasis.analysis, basis, like=x)
-            windows = windows_for(x, analysis, self.stride, padding)
-        else:
-            tables = GroupBasis.spectrum, GroupBasis.rings, GroupBasis.across
-            spectrum, rings, across = (constant(table, basis, like=x) for table in tables)
-            windows = SliceWindows(
-                rings, self.stride, padding, PIXEL_MAJOR, spectrum=spectrum, across=across
-            )
-        return fused_conv(x, windows, basis.matrices(self.weight.to(x.dtype)), finish)
+        spatial = basis.inputs > 1 and basis.size > 1
+        spectrum = stencil(GroupBasis.spectrum, basis, like=x) if spatial else None
+        analysis = stencil(GroupBasis.stages if spatial else GroupBasis.analysis, basis, like=x)
+        windows = Windows(analysis, self.stride, padding, spectrum)
+        return fused_conv(x, windows, self.blocks(x, basis.matrices), finish)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, orientations={self.orientations}"
@@ -88,7 +83,7 @@ class SteerableGroupConv2d(_SpectralConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x, padding = self.prepare(x, None if self.lifts else self.orientations)
-        synthesis = constant(GroupBasis.synthesis, self.basis, like=x)
+        synthesis = stencil(GroupBasis.synthesis, self.basis, like=x)
         out = self.convolve(x, padding, LinearFinish(synthesis))
         return out if self.bias is None else out.add_(self.bias.view(-1, 1, 1, 1))
 
@@ -121,8 +116,7 @@ class CliffordOrientationPool(_SpectralConv):
         self, in_channels: int, out_channels: int, orientations: int = 16, refine: str = "parabola"
     ) -> None:
         check_int(orientations, "orientations", minimum=3)
-        if refine not in ("parabola", "clifford"):
-            raise ValueError(f"refine must be 'parabola' or 'clifford', not {refine!r}")
+        check_refine(refine)
         step = math.lcm(orientations, 4)
         if step > MAX_BINS:
             raise ValueError(
@@ -155,5 +149,5 @@ class MaxOrientationPool(nn.Module):
         check_tensor(x, "x", "N", "C", "G", "H", "W")
         best = x.amax(dim=2, keepdim=True).relu()
         winners = (x >= best * (1 - min(256 * torch.finfo(x.dtype).eps, 0.01))).to(x.dtype)
-        table = constant(directions, x.shape[2], like=x).T[..., None, None]
-        return best * analyse(winners, table) / winners.sum(dim=2, keepdim=True).clamp(min=1)
+        along = analyse(winners, stencil(direction_basis, x.shape[2], like=x).transposed())
+        return best * along / winners.sum(dim=2, keepdim=True).clamp(min=1)

@@ -26,7 +26,8 @@ def vector_lengths(x: Tensor) -> Tensor:
 
 def _with_lengths(x: Tensor, old: Tensor, new: Tensor) -> Tensor:
     """Stretches each vector from its old length to the new one, or to zero if that is negative."""
-    return x * (new.relu() / old.masked_fill(old < 1e-12, torch.inf)).unsqueeze(2)
+    old = old.to(table_dtype(x.dtype))  # half precision holds neither the floor nor the ratio
+    return (x * (new.relu() / old.masked_fill(old < 1e-12, torch.inf)).unsqueeze(2)).to(x.dtype)
 
 
 class VectorBatchNorm2d(nn.Module):

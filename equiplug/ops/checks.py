@@ -52,6 +52,8 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 def match_weight(x: Tensor, weight: Tensor) -> Tensor:
     """Checks ``x`` against a layer's weight as a convolution would, and applies autocast."""
     check_device(x, "x", weight, "the layer's weight")
+    if x.dtype == weight.dtype and not torch._C._is_any_autocast_enabled():
+        return x
     dtype = compute_dtype(x)
     if dtype != compute_dtype(weight):
         raise TypeError(f"x must be {weight.dtype}, like the layer's weight, not {x.dtype}")

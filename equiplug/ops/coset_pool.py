@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.autograd.function import Function, once_differentiable
 
 from .checks import check_tensor
-from .layout import laid_out_like, same_sites
-from .library import has_kernels, kernels
+from .layout import PIXEL_MAJOR, laid_out_like, same_sites
+from .library import has_kernels, kernels, needs_gradient
 
 
 def coset_pool_definition(x: Tensor, maximum: bool) -> Tensor:
-    return x.amax(dim=2) if maximum else x.mean(dim=2)
+    reduce = torch.amax if maximum else torch.mean
+    if x.stride(1) == 1:  # channels stay last
+        return reduce(x.permute(PIXEL_MAJOR), 3).permute(0, 3, 1, 2)
+    return reduce(x, 2)
 
 
 class _CosetPool(Function):
@@ -35,7 +39,10 @@ class _CosetPool(Function):
 
 def _coset_pool(x: Tensor, maximum: bool) -> Tensor:
     check_tensor(x, "x", "N", "C", "G", "H", "W")
-    if not has_kernels(x):
+    if not x.shape[2]:
+        raise ValueError("x must have at least one group element")
+    # The kernels gain in the backward pass alone.
+    if not has_kernels(x) or not needs_gradient(x):
         return coset_pool_definition(x, maximum)
     return _CosetPool.apply(x, maximum).squeeze(2)
 

@@ -4,18 +4,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
 from .constants import table_dtype
 from .layout import laid_out_like, same_sites
-from .library import has_kernels, kernels
+from .library import has_kernels, needs_gradient
+from .stencil import Stencil
 from .transform import analyse_definition
-
-
-def needs_gradient(*tensors: Tensor) -> bool:
-    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
 
 
 class Finish(ABC):
@@ -77,23 +73,23 @@ class _Finish(Function):
 
 @dataclass(frozen=True)
 class LinearFinish(Finish):
-    """Multiplies each site's coefficients by a (components, coefficients) kernel table."""
+    """Maps each site's coefficients by a 1x1 stencil."""
 
-    table: Tensor
+    stencil: Stencil
 
     @property
     def coefficients(self) -> int:
-        return self.table.shape[1]
+        return self.stencil.basis.shape[1]
 
     @property
     def components(self) -> int:
-        return len(self.table)
+        return len(self.stencil.basis)
 
     def definition(self, x: Tensor) -> Tensor:
-        return analyse_definition(x, self.table[..., None, None])
+        return analyse_definition(x, self.stencil.basis)
 
     def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
-        kernels().analyse(x, self.table[..., None, None], 1, out)
+        self.stencil.analyse(x, 1, out)
 
     def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
-        kernels().analyse(grad, self.table.T.contiguous()[..., None, None], 1, grad_x)
+        self.stencil.transposed().analyse(grad, 1, grad_x)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .checks import check_int, check_tensor
-from .constants import constant
+from .stencil import Stencil, stencil
 from .transform import analyse, synthesise
 
 ANALYSIS, FILTERS, SYNTHESIS = range(3)
@@ -37,22 +37,26 @@ def fourier_tables(n: int) -> Tensor:
     return torch.stack([torch.stack(rows) for rows in products], dim=1)
 
 
-def _basis(n: int, which: int, like: Tensor) -> Tensor:
-    return constant(fourier_tables, n, like=like)[which, :, :, None, None]
+def _basis(n: int, which: int) -> Tensor:
+    return fourier_tables(n)[which, :, :, None, None]
+
+
+def fourier_stencil(n: int, which: int, like: Tensor) -> Stencil:
+    return stencil(_basis, n, which, like=like)
 
 
 def group_fourier_analysis(x: Tensor) -> Tensor:
     """(N, C, G, H, W) to (N, C, F, H, W): the factors that the transformed filters multiply."""
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     check_int(x.shape[2], "the size G of the group axis of x")
-    return analyse(x, _basis(x.shape[2], ANALYSIS, x))
+    return analyse(x, fourier_stencil(x.shape[2], ANALYSIS, x))
 
 
 def group_fourier_synthesis(products: Tensor, rotations: int) -> Tensor:
     """(N, C, F, H, W) to (N, C, rotations, H, W): the group axis again, from the products."""
     check_int(rotations, "rotations")
     check_tensor(products, "products", "N", "C", product_count(rotations), "H", "W")
-    return synthesise(products, _basis(rotations, SYNTHESIS, products))
+    return synthesise(products, fourier_stencil(rotations, SYNTHESIS, products))
 
 
 class GroupFourierAnalysis(nn.Module):

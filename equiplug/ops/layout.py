@@ -9,10 +9,6 @@ from torch import Tensor
 Layout = tuple[int, ...]
 #: What layers put out: a pixel's G x C values lie together, as in a channels-last image.
 PIXEL_MAJOR: Layout = (0, 3, 4, 2, 1)
-#: One (pixels, C) matrix for each G.
-GROUP_MAJOR: Layout = (2, 0, 3, 4, 1)
-#: One (G x C, pixels) matrix, whose rows fill SIMD registers when C alone cannot.
-PLANAR: Layout = (2, 1, 0, 3, 4)
 CONTIGUOUS: Layout = (0, 1, 2, 3, 4)
 
 
@@ -38,6 +34,11 @@ def laid_out_like(tensor: Tensor, x: Tensor) -> Tensor:
     return empty(tensor, tensor.shape, _layout_of(x)).copy_(tensor)
 
 
+def split_axis(x: Tensor, dim: int, outer: int, inner: int) -> Tensor:
+    """``unflatten``, whose ONNX form would fix the size of the image."""
+    return x.view(*x.shape[:dim], outer, inner, *x.shape[dim + 1 :])
+
+
 def as_image(x: Tensor) -> Tensor:
     """(N, C, G, H, W) as a channels-last (N, G x C, H, W); a view if ``x`` is pixel-major."""
     return x.permute(PIXEL_MAJOR).contiguous().flatten(3).permute(0, 3, 1, 2)
@@ -45,11 +46,11 @@ def as_image(x: Tensor) -> Tensor:
 
 def from_image(image: Tensor, components: int) -> Tensor:
     """The inverse of :func:`as_image`."""
-    return image.unflatten(1, (components, image.shape[1] // components)).transpose(1, 2)
+    return split_axis(image, 1, components, image.shape[1] // components).transpose(1, 2)
 
 
 def as_rows(x: Tensor) -> Tensor:
-    """(N, C, G, H, W) as (pixels, G x C); a view if ``x`` is pixel-major or planar."""
+    """(N, C, G, H, W) as (pixels, G x C); a view if ``x`` is pixel-major."""
     return x.permute(PIXEL_MAJOR).flatten(3).flatten(0, 2)
 
 

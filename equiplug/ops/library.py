@@ -3,7 +3,11 @@
 import functools
 import logging
 import os
+import shutil
 import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +19,54 @@ from .build import Recipe, wants_cuda
 
 _log = logging.getLogger("equiplug")
 SOURCES = carried("csrc")
+is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+
+
+class NoCompiler(OSError):
+    def __init__(self, compiler: str) -> None:
+        self.cause = f"equiplug must compile its kernels for this torch, and finds no {compiler}"
+        self.fix = "sudo apt-get install g++  # or: conda install -c conda-forge cxx-compiler"
+        super().__init__(f"{self.cause}. Install one, or name it in CXX: {self.fix}")
+
+
+class _Switch(threading.local):
+    on = True
+
+
+_kernels = _Switch()
+
+
+@contextmanager
+def definitions() -> Iterator[None]:
+    """Within it, this thread's layers run in plain PyTorch."""
+    before, _kernels.on = _kernels.on, False
+    try:
+        yield
+    finally:
+        _kernels.on = before
 
 
 def has_kernels(x: Tensor) -> bool:
-    """Whether kernels serve ``x``. Other devices use the definitions."""
-    return _serves(x.device.type)
+    """Whether kernels serve ``x``. Other devices, compilers and tracers get the definitions."""
+    if is_compiling() or torch.jit.is_tracing() or not _kernels.on:
+        return False
+    return x.is_cpu or _serves(x.device.type)
+
+
+def needs_gradient(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
 
 
 @functools.cache
 def kernels() -> Any:
     """The raw operators of ``csrc/ops.cpp``."""
-    _load()
+    library_path()
     return torch.ops.equiplug
 
 
 @functools.cache
 def _serves(device: str) -> bool:
-    if device == "cpu" or (device == "cuda" and _load().cuda):
+    if device == "cuda" and "_cuda_" in library_path().name:
         return True
     if device != "meta":
         fix = ": install the CUDA toolkit and set CUDA_HOME" if device == "cuda" else ""
@@ -42,38 +77,58 @@ def _serves(device: str) -> bool:
 
 
 @functools.cache
-def _load() -> Recipe:
+def library_path() -> Path:
+    """Of the kernels, which it loads."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "equiplug"
     wanted = Recipe(SOURCES, cuda=wants_cuda())
     for recipe in (Recipe(SOURCES, cuda=True), wanted):  # a CUDA build has the CPU kernels too
         for library in (*PACKAGE.glob(f"{recipe.name}*.so"), *cache.glob(f"{recipe.name}.so")):
             torch.ops.load_library(str(library))
-            return recipe
-    _compile_and_load(wanted, cache)
-    return wanted
+            return library
+    return compile_and_load(wanted, cache)
 
 
-def _compile_and_load(recipe: Recipe, folder: Path) -> None:
-    """Builds aside and renames into ``folder``, so no process ever finds half a library."""
+def compile_and_load(recipe: Recipe, folder: Path) -> Path:
+    """Builds aside and renames into ``folder``, so no process ever finds half a library.
+
+    Other processes wait for the first. The system frees the lock if its holder is killed.
+    """
+    from filelock import FileLock
+
+    library = folder / f"{recipe.name}.so"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if library.is_file():
+            torch.ops.load_library(str(library))
+            return library
+        for leftover in folder.glob("building-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as scratch:
+            _build(recipe, scratch)
+            Path(scratch, library.name).replace(library)
+    return library
+
+
+def _build(recipe: Recipe, folder: str) -> None:
     import ninja
     from torch.utils.cpp_extension import load
 
+    compiler = os.environ.get("CXX") or "c++"
+    if not shutil.which(compiler.split()[0]):
+        raise NoCompiler(compiler)
     _log.warning(
         "equiplug: compiling the kernels for torch %s into %s (once, a minute or two)",
         torch.__version__,
-        folder,
+        Path(folder).parent,
     )
     # torch looks for ninja on the PATH, which lacks it unless the environment is activated.
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        load(
-            recipe.name,
-            recipe.sources,
-            extra_cflags=recipe.cxx_flags,
-            extra_cuda_cflags=recipe.nvcc_flags,
-            extra_ldflags=recipe.link_flags,
-            build_directory=scratch,
-            is_python_module=False,
-        )
-        Path(scratch, f"{recipe.name}.so").replace(folder / f"{recipe.name}.so")
+    load(
+        recipe.name,
+        recipe.sources,
+        extra_cflags=recipe.cxx_flags,
+        extra_cuda_cflags=recipe.nvcc_flags,
+        extra_ldflags=recipe.link_flags,
+        build_directory=folder,
+        is_python_module=False,
+    )

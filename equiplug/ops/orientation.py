@@ -30,6 +30,11 @@ from .polar import check_bins, directions, probe_angles, tiny
 RIVAL_WEIGHT = 1.01
 
 
+def check_refine(refine: str) -> None:
+    if refine not in ("parabola", "clifford"):
+        raise ValueError(f"refine must be 'parabola' or 'clifford', not {refine!r}")
+
+
 def orientation_pool_definition(x: Tensor, probes: Tensor) -> Tensor:
     bins, real = probes.shape[1], table_dtype(x.dtype)
     conv0, *conv2 = torch.einsum("pbj,ncjhw->pncbhw", probes.to(real), x.to(real))

@@ -25,6 +25,11 @@ def directions(bins: int) -> Tensor:
     return torch.stack([probe_angles(bins).cos(), probe_angles(bins).sin()], dim=1)
 
 
+def direction_basis(bins: int) -> Tensor:
+    """(bins, 2, 1, 1): from a vector to its part along each direction."""
+    return directions(bins)[..., None, None]
+
+
 def tiny(like: Tensor) -> float:
     """Lengths and divisors under this count as zero: their squares would underflow."""
     return 1e-150 if like.dtype == torch.float64 else 1e-18

@@ -7,10 +7,11 @@ twice as fast.
 import torch
 from torch import Tensor, nn
 
-from ...nn import GroupBatchNorm2d, SteerableGroupConv2d
+from ...nn import SteerableGroupConv2d
 from ...ops import analyse
-from ...ops.constants import constant
-from ...ops.polar import directions
+from ...ops.polar import direction_basis, directions
+from ...ops.stencil import stencil
+from ..blocks import group_block
 
 VECTORS = 3
 
@@ -28,17 +29,17 @@ class TurningTower(nn.Module):
         super().__init__()
         self.orientations, self.layers = orientations, nn.Sequential()
         for _ in range(depth):
-            conv = SteerableGroupConv2d(in_channels, channels, 3, 1, orientations, bias=False)
-            self.layers += nn.Sequential(conv, GroupBatchNorm2d(channels), nn.ReLU())
+            self.layers += group_block(SteerableGroupConv2d, in_channels, channels, 3, orientations)
+            self.layers.append(nn.ReLU())
             in_channels = channels
         self.scalars = nn.Conv2d(in_channels, scalars, 1)
         #: Complex weights: for two vectors from frequency 1, and for the axis from frequency 2.
         self.weight = nn.Parameter(torch.randn(VECTORS, in_channels, 2) / in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        spread = constant(directions, self.orientations, like=x)[..., None, None]
+        spread = stencil(direction_basis, self.orientations, like=x)
         x = self.layers(analyse(x, spread).relu())
-        spectrum = analyse(x, constant(_spectrum, self.orientations, like=x))
+        spectrum = analyse(x, stencil(_spectrum, self.orientations, like=x))
         mean, first, second = spectrum.split([1, 2, 2], dim=2)
         vectors = _complex_mix(self.weight[:2], first), _complex_mix(self.weight[2:], second)
         return torch.cat([self.scalars(mean.squeeze(2)), *vectors], dim=1)

@@ -1,0 +1,92 @@
+"""Our layers under what torch offers for any module."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from helpers import relative_error
+from torch.utils.checkpoint import checkpoint
+
+from equiplug import nn
+
+
+def color():
+    return torch.nn.Sequential(
+        nn.CEConv2d(1, 3, 3, 8, 3),
+        nn.GroupBatchNorm2d(8),
+        nn.CEConv2d(3, 3, 8, 8, 3),
+        nn.GroupMaxPool2d(2),
+        nn.GroupCosetMaxPool(),
+    )
+
+
+def steerable():
+    return torch.nn.Sequential(
+        nn.SteerableLiftingConv2d(3, 4, 4, 1, orientations=8, stride=2),
+        nn.SteerableGroupConv2d(4, 4, 3, 1, orientations=8),
+        nn.CliffordOrientationPool(4, 4, orientations=8),
+        nn.VectorBatchNorm2d(4),
+        nn.SteerableCliffordConv2d(4, 4, 3, 1),
+        nn.VectorAvgPool2d(2),
+    )
+
+
+def chapter():
+    return torch.nn.Sequential(
+        nn.ImageGradient(), nn.CliffordConv2d(3, 4, 3), nn.VectorReLU(4), nn.RotConv2d(4, 4, 3)
+    )
+
+
+@pytest.fixture(params=[color, steerable, chapter])
+def network(request, device):
+    return request.param().to(device)
+
+
+@pytest.fixture
+def images(device):
+    return torch.randn(2, 3, 13, 12).to(device)
+
+
+def results(network, images, run=None):
+    """The output, and the gradient of the first weight."""
+    out = (run or network)(images)
+    return out, torch.autograd.grad(out.float().sin().sum(), next(network.parameters()))[0]
+
+
+def assert_same(found, expected, tolerance=1e-4):
+    for pair in zip(found, expected, strict=True):
+        assert relative_error(*pair) < tolerance
+
+
+def test_compiles_to_one_graph(network, images):
+    torch._dynamo.reset()
+    compiled = torch.compile(network, fullgraph=True, backend="aot_eager")
+    assert_same(results(network, images, compiled), results(network, images))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_autocast(network, images, dtype):
+    expected = network(images)
+    with torch.autocast(images.device.type, dtype):
+        out, grad = results(network, images)
+    assert (out - expected).abs().median() < 0.03 * expected.abs().mean()
+    assert grad.isfinite().all()
+    assert grad.any()
+
+
+@pytest.mark.parametrize("twin", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_copies_work_and_carry_no_kept_filters(network, images, twin):
+    keys, size = list(network.state_dict()), len(pickle.dumps(network))
+    with torch.no_grad():
+        expected = network.eval()(images)
+        assert torch.equal(twin(network)(images), expected)
+    assert list(network.state_dict()) == keys
+    assert len(pickle.dumps(network)) < size + 1000
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_gradient_checkpointing(network, images, reentrant):
+    _, expected = results(network, images)
+    checkpoint(network, images.requires_grad_(), use_reentrant=reentrant).sin().sum().backward()
+    assert relative_error(next(network.parameters()).grad, expected) < 1e-5
