@@ -10,7 +10,7 @@ COLOR := configs/color/faster-rcnn_ci_digits-quick.py
 ORIENTED := configs/oriented/oriented-rcnn_clifford_scenes-quick.py
 DEMO := work_dirs/demo
 
-.PHONY: demo test test-upstream lint bench setup lock
+.PHONY: demo test test-install test-upstream test-gpu lint bench bench-gpu setup lock
 
 demo: setup | data/digits data/scenes
 	@echo "==> Training the colour-invariant Faster R-CNN on coloured digits"
@@ -26,10 +26,31 @@ demo: setup | data/digits data/scenes
 test: setup
 	$(RUN) OMP_WAIT_POLICY=passive pytest --numprocesses 2 --dist loadfile
 
+test-install: setup
+	$(RUN) tools/install_check.sh
+
+# The two GPU targets run in the Python that they find, and set nothing up. They need no mm* package.
+TORCH_ONLY := actions ceconv clifford coset_pool gpu mix op_inputs orientation_pool steerable \
+	steerable_group torch_features transform vector_layers
+test-gpu:
+	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no GPU"'
+	$(PYTHON) -m pytest $(TORCH_ONLY:%=tests/test_%.py)
+	for tool in memcheck racecheck; do \
+		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$(PYTHON) -m pytest tests/test_gpu.py -k repeats || exit; \
+	done
+
+bench-gpu:
+	for precision in "" --bfloat16; do \
+		PYTHONPATH=. $(PYTHON) benchmarks/gpu.py $$precision && \
+		PYTHONPATH=. $(PYTHON) benchmarks/layers.py --device cuda $$precision || exit; \
+	done
+
 # The colour half on OpenMMLab's last releases. Needs micromamba.
 test-upstream: .venv-upstream/.ready
 	micromamba run --prefix "$(CURDIR)/.venv-upstream" python -m pytest \
 		tests/test_ceconv.py tests/test_color_resnet.py tests/test_thesis.py tests/test_cli.py \
+		tests/test_checkpoints.py \
 		-k "not oriented"
 
 lint: setup
@@ -39,6 +60,7 @@ lint: setup
 
 bench: setup
 	$(RUN) python benchmarks/layers.py
+	$(RUN) python benchmarks/detectors.py
 
 setup: .venv/.equiplug
 

@@ -1,18 +1,25 @@
-"""Side-by-side timing."""
+"""Side-by-side timing, peak memory, and the share of the machine's matrix-product rate."""
 
+import functools
+import itertools
 import statistics
 import time
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from equiplug.ops import scratch
+from equiplug.ops.library import kernels
 
 Job = Callable[[], object]
 
 
 def forward_job(layer: nn.Module, x: Tensor) -> Job:
     def run() -> None:
-        layer.eval()
+        if layer.training:
+            layer.eval()
         with torch.no_grad():
             layer(x)
 
@@ -23,11 +30,8 @@ def training_job(layer: nn.Module, x: Tensor) -> Job:
     """Forward, then the gradients of the input and of every parameter."""
     x = x.detach().requires_grad_()
     grad = torch.randn_like(layer.train()(x))
-
-    def run() -> None:
-        torch.autograd.grad(layer.train()(x), [x, *layer.parameters()], grad)
-
-    return run
+    inputs = [x, *(p for p in layer.parameters() if p.requires_grad)]
+    return lambda: torch.autograd.grad(layer(x), inputs, grad)
 
 
 def seconds(job: Job) -> float:
@@ -38,10 +42,64 @@ def seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: Sequence[Job], budget: float) -> list[float]:
+def race(jobs: Sequence[Job], budget: float, least: int = 5) -> list[float]:
     """Median seconds of each job. They take turns, so a change in machine load hits all alike."""
     for job in jobs:
         seconds(job)
-    rounds = min(max(int(budget / sum(map(seconds, jobs))), 5), 200)
-    times = [[seconds(job) for job in jobs] for _ in range(rounds)]
+    times, end = [], time.perf_counter() + budget
+    while len(times) < least or (time.perf_counter() < end and len(times) < 200):
+        times.append([seconds(job) for job in jobs])
     return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def peak_megabytes(job: Job) -> float:
+    """The most that torch holds for the job at once, with our scratch memory."""
+    if torch.cuda.is_initialized():
+        before = torch.cuda.memory_allocated()
+        torch.cuda.reset_peak_memory_stats()
+        job()
+        return (torch.cuda.max_memory_allocated() - before) / 1e6
+    scratch.release()
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        job()
+        scratch.release()
+    events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
+    changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
+    return max(itertools.accumulate(changes, initial=0)) / 1e6
+
+
+@functools.cache
+def machine_rate() -> float:
+    """Operations a second, in the faster of a large matrix product and a large convolution."""
+    matrix, conv = torch.randn(2048, 2048), nn.Conv2d(256, 256, 3, padding=1)
+    images = torch.randn(4, 256, 48, 48).to(memory_format=torch.channels_last)
+    jobs = [lambda: matrix @ matrix, forward_job(conv, images)]
+    return max(_operations(job) / time for job, time in zip(jobs, race(jobs, 1), strict=True))
+
+
+def share_of_rate(job: Job, time: float) -> float:
+    """Counting only the matrix products and convolutions that the job really does."""
+    return _operations(job) / time / machine_rate()
+
+
+def _operations(job: Job) -> int:
+    def count(source: torch.Size, blocks: list[torch.Size]) -> int:
+        return 2 * source[0] * sum(block.numel() for block in blocks)
+
+    ours = {
+        kernels().mix: lambda source, blocks, *_, **__: count(source, blocks),
+        kernels().mix_backward: lambda source, _, totals, **__: count(source, totals),
+    }
+    counter = FlopCounterMode(display=False, custom_mapping=ours)
+    counter.mod_tracker = _NoModules()  # its hooks refuse autograd.grad
+    with counter:
+        job()
+    return counter.get_total_flops()
+
+
+class _NoModules:
+    parents = ("Global",)
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, *_: object) -> None: ...

@@ -7,14 +7,16 @@ from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 
 from equiplug.evaluation.agreement import hue_roll_agreement
+from equiplug.geometry.boxes import to_quads
 
 
-def build(config, changes=None):
+def build(config, changes=None, init=True):
     cfg = config if isinstance(config, Config) else Config.fromfile(config)
     cfg.merge_from_dict({f"model.{key}": value for key, value in (changes or {}).items()})
     init_default_scope(cfg.get("default_scope", "mmengine"))
     detector = MODELS.build(cfg.model)
-    detector.init_weights()
+    if init:
+        detector.init_weights()
     return detector
 
 
@@ -24,6 +26,23 @@ def batch_of(images):
     meta = dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1))
     box = dict(bboxes=torch.tensor([[8.0, 6, 40, 44]]), labels=torch.tensor([0]))
     samples = [DetDataSample(metainfo=meta, gt_instances=InstanceData(**box)) for _ in images]
+    return dict(inputs=list(images), data_samples=samples)
+
+
+def oriented_batch(images, boxes, corners=True):
+    from mmrotate.structures import QuadriBoxes, RotatedBoxes
+
+    samples = []
+    for image in images:
+        rows = (
+            QuadriBoxes(to_quads(boxes).reshape(-1, 8), torch.float32)
+            if corners
+            else RotatedBoxes(boxes, torch.float32)
+        )
+        truth = InstanceData(bboxes=rows, labels=torch.zeros(len(boxes), dtype=torch.long))
+        shape = tuple(image.shape[1:])
+        meta = dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1))
+        samples.append(DetDataSample(metainfo=meta, gt_instances=truth))
     return dict(inputs=list(images), data_samples=samples)
 
 

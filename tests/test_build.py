@@ -15,9 +15,10 @@ CHECK = """
 import torch, equiplug.ops
 from equiplug.ops.library import SOURCES, kernels
 assert SOURCES.parent.name == "equiplug"
-assert equiplug.ops.coset_max_pool(torch.arange(3.0).view(1, 1, 3, 1, 1)).item() == 2
+assert equiplug.ops.coset_max_pool(torch.ones(1, 1, 3, 1, 1, requires_grad=True)).item() == 1
 names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("equiplug::")]
-print(len(names), sum(torch._C._dispatch_has_kernel_for_dispatch_key(n, "CUDA") for n in names))
+serves = torch._C._dispatch_has_computed_kernel_for_dispatch_key
+print(len(names), sum(serves(name, "CUDA") for name in names))
 """
 
 

@@ -13,7 +13,6 @@ from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, ROOT, SCENES_CONFIG, refusal
 from PIL import Image
 
 from equiplug.cli import main
-from equiplug.evaluation import sweep
 
 FEW_IMAGES = [f"{split}_dataloader.dataset.indices=8" for split in ("train", "val", "test")]
 
@@ -138,14 +137,12 @@ def test_hue_sweep(home, color_checkpoint):
     assert (home / "sweep/sweep_hue.png").is_file()
 
 
-def test_oriented_angle_sweep(at_home, oriented_checkpoint, monkeypatch):
-    monkeypatch.setitem(
-        sweep.SWEEPS, "angle", sweep.SWEEPS["angle"]._replace(degrees=range(0, 60, 45))
-    )
+def test_oriented_angle_sweep(at_home, oriented_checkpoint):
     metric = "test_evaluator = dict(_delete_=True, type='equiplug.OrientedMetric')"
     config = Path("sweep.py")
     config.write_text(f"_base_ = {str(SCENES_CONFIG)!r}\n{metric}")
-    flags = ["--sweep", "angle", "--work-dir", "sweep", "--cfg-options", *FEW_IMAGES]
+    flags = ["--sweep", "angle", "--degrees", "0", "45", "--work-dir", "sweep"]
+    flags += ["--cfg-options", *FEW_IMAGES]
     main(["test", str(config), str(oriented_checkpoint), *flags])
     header, _, *rows = Path("sweep/sweep_angle.md").read_text().splitlines()
     assert header == "| turn | dota/mAP | dota/AP50 | dota/AP75 |"

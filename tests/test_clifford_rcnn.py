@@ -5,16 +5,14 @@ import math
 import numpy as np
 import pytest
 import torch
-from detectors import build
+from detectors import build, oriented_batch
 from helpers import HIT_UAV_CONFIG, ROOT, equivariance_error, randn, relative_error
 from mmdet.structures import DetDataSample
 from mmengine import Config
-from mmengine.structures import InstanceData
-from mmrotate.structures import QuadriBoxes, RotatedBoxes
 
 from equiplug import nn
 from equiplug.evaluation.turn_agreement import turn_agreement
-from equiplug.geometry.boxes import angle_distance, to_quads
+from equiplug.geometry.boxes import angle_distance
 from equiplug.geometry.overlap import paired_iou
 from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnResNet
 from equiplug.models.dense_heads.points import Grid
@@ -29,18 +27,7 @@ CARS = np.array([[30, 25, 36, 16, 0.4], [60, 50, 30, 14, -2.5]])
 
 
 def batch(images, boxes=CARS, corners=True):
-    samples = []
-    for image in images:
-        rows = (
-            QuadriBoxes(to_quads(boxes).reshape(-1, 8), torch.float32)
-            if corners
-            else RotatedBoxes(boxes, torch.float32)
-        )
-        truth = InstanceData(bboxes=rows, labels=torch.zeros(len(boxes), dtype=torch.long))
-        shape = tuple(image.shape[1:])
-        meta = dict(img_shape=shape, ori_shape=shape, scale_factor=(1, 1))
-        samples.append(DetDataSample(metainfo=meta, gt_instances=truth))
-    return dict(inputs=list(images), data_samples=samples)
+    return oriented_batch(images, boxes, corners)
 
 
 def noise(height, width, channels=1):

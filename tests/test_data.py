@@ -157,7 +157,12 @@ def test_hit_uav_converts(resave, source, tmp_path, capsys):
     ("file", "old", "new", "message"),
     [
         ("Annotations/a.1.xml", "Car", "Cra", "a.1.xml: class 'Cra'"),
-        ("Annotations/a.1.xml", "<cx>50", "<cx>50,5", "a.1.xml, object 1: <cx> must be a number"),
+        (
+            "Annotations/a.1.xml",
+            "<cx>50",
+            "<cx>50,5",
+            "a.1.xml, object 1 on line 2: <cx> must be a number",
+        ),
         ("Annotations/a.1.xml", "<w>20", "<w>nan", "<w> must be a number"),
         ("Annotations/a.1.xml", "<h>10", "<h>0", "must be positive"),
         ("Annotations/a.1.xml", "1.5707963", "90", "must be in radians"),

@@ -139,5 +139,5 @@ def test_angle_error_tells_front_from_back_only_if_asked():
         assert (found["dota/AP50"], found["dota/angle_error"]) == pytest.approx(
             (1, error), abs=1e-5
         )
-    with pytest.raises(ValueError, match="leave ConvertBoxType out"):
+    with pytest.raises(ValueError, match="ConvertBoxType forgets"):
         score(OrientedMetric(heading=True), [sample | dict(gt_instances=instances(truth, [0]))])

@@ -2,14 +2,16 @@
 
 import math
 
+import cv2
 import numpy as np
 import pytest
 from mmengine import init_default_scope
+from mmrotate.structures import QuadriBoxes
 from PIL import Image, ImageDraw
 
 from equiplug.datasets.dota import OrientedBox, write_labels
-from equiplug.geometry.boxes import angle_distance, to_boxes
-from equiplug.models import ExactResize, OrientedDataset
+from equiplug.geometry.boxes import angle_distance, to_boxes, to_quads
+from equiplug.models import ExactResize, OneAxis, OrientedDataset
 
 LOAD = dict(type="LoadImageFromFile", color_type="grayscale")
 LABELS = dict(type="mmdet.LoadAnnotations", box_type="qbox")
@@ -61,11 +63,11 @@ def test_a_misspelt_class_does_not_vanish(published):
 
 @pytest.fixture
 def arrow(tmp_path):
-    """One box, whose front half is white and whose back half is grey."""
+    """One box, whose front half is white and whose back half is lighter than the ground."""
     box = OrientedBox("plane", 140, 90, 60, 24, 2.5)
     front = box._replace(cx=140 + 15 * math.cos(2.5), cy=90 + 15 * math.sin(2.5), w=30)
-    image = Image.new("L", (4 * 301, 4 * 200))
-    for part, level in [(box, 128), (front, 255)]:
+    image = Image.new("L", (4 * 301, 4 * 200), 128)
+    for part, level in [(box, 192), (front, 255)]:
         ImageDraw.Draw(image).polygon([(4 * x, 4 * y) for x, y in part.corners()], level)
     image.reduce(4).save(write_labels(tmp_path, "a.png", [box]))
     return tmp_path
@@ -74,7 +76,7 @@ def arrow(tmp_path):
 def assert_box_fits_pixels(results, scale=(1, 1)):
     ((x, y, *_, angle),) = to_boxes(results["gt_bboxes"].tensor.numpy().reshape(-1, 4, 2) * scale)
     body, front = (
-        np.argwhere(results["img"] > level).mean(axis=0)[::-1] + 0.5 for level in (64, 192)
+        np.argwhere(results["img"] > level).mean(axis=0)[::-1] + 0.5 for level in (160, 224)
     )
     assert math.dist(body, (x, y)) < 0.7
     assert angle_distance(np.angle(complex(*(front - body))), angle, 2 * math.pi) < 0.1
@@ -90,6 +92,32 @@ def test_heading_survives_the_training_pipeline(arrow):
     np.random.seed(0)
     for _ in range(12):
         assert_box_fits_pixels(samples[0])
+
+
+def test_upright_windows_box_what_is_in_view(arrow):
+    window = dict(type="equiplug.RandomWindow", size=40, on_object=1, cut="upright")
+    samples, cut = dataset(arrow, pipeline=[LOAD, LABELS, HALVE, window]), 0
+    np.random.seed(0)
+    for _ in range(12):
+        (corners,) = samples[0]["gt_bboxes"].vertices.numpy()
+        if corners.min() == 0 or corners.max() == 40:
+            cut += 1
+            assert np.abs(corners[0] - corners[1]).min() == 0
+            assert 0 <= corners.min() < corners.max() <= 40
+    assert cut > 3
+
+
+def test_one_axis_hides_objects_at_other_angles():
+    boxes = np.array([[40, 50, 30, 12, 0.5], [60, 30, 30, 12, 0.5], [75, 70, 30, 12, 2.0]])
+    quads = to_quads(boxes)
+    image = cv2.fillPoly(np.zeros((100, 120), np.uint8), quads.round().astype(int), 255)
+    np.random.seed(0)
+    for _ in range(8):
+        labels = dict(gt_bboxes_labels=np.zeros(3), gt_ignore_flags=np.zeros(3, bool))
+        out = OneAxis()(dict(labels, img=image, gt_bboxes=QuadriBoxes(quads.reshape(3, 8))))
+        left = to_boxes(out["gt_bboxes"].numpy())
+        assert angle_distance(left[:, 4], 0, math.pi).max() <= math.radians(10)
+        assert (out["img"] > 240).sum() == pytest.approx(len(left) * 360, rel=0.2)
 
 
 @pytest.mark.parametrize("degrees", [0, 15, 90, 225])

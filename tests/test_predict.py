@@ -66,7 +66,7 @@ def test_folders_and_names(tmp_path):
 )
 def test_wrong_usage_is_explained(arguments, message, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(inputs, "MAX_PIXELS", 10_000)
+    monkeypatch.setattr("equiplug.datasets.images.MAX_PIXELS", 10_000)
     for folder in ("empty", "photos"):
         (tmp_path / folder).mkdir()
     for name, side in {"a.png": 8, "photos/a.jpg": 8, "huge.png": 200}.items():

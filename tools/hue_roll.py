@@ -3,7 +3,7 @@
 import argparse
 
 from equiplug.cli import config
-from equiplug.cli.errors import UsageError
+from equiplug.errors import InputError
 from equiplug.evaluation.agreement import PIXEL_TOLERANCE, SCORE_TOLERANCE, hue_roll_agreement
 
 
@@ -14,8 +14,8 @@ def main() -> None:
     args = parser.parse_args()
     try:
         runner = config.build_runner(config.load(args), ["test_dataloader"])
-        config.load_weights(runner, args.checkpoint)
-    except UsageError as error:
+        runner.load_checkpoint(args.checkpoint, strict=True)
+    except InputError as error:
         parser.error(str(error))
     kept, total = hue_roll_agreement(runner.model, runner.test_dataloader)
     if not total:

@@ -11,7 +11,8 @@ from mmengine.registry import MODELS
 from torchvision.models.feature_extraction import create_feature_extractor
 from torchvision.transforms.functional import normalize, pil_to_tensor
 
-from equiplug.datasets.files import JPEG, by_stem, read_rgb
+from equiplug.datasets.files import JPEG, by_stem
+from equiplug.datasets.images import read_rgb
 from equiplug.evaluation.agreement import hue_roll_agreement
 from equiplug.models import ColorResNet
 from equiplug.models.pretrained import read_checkpoint

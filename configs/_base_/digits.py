@@ -1,7 +1,7 @@
 # Made by `equiplug data digits`.
 data_root = "data/digits/"
 dataset = dict(
-    type="mmdet.CocoDataset",
+    type="equiplug.CocoFileDataset",
     data_root=data_root,
     metainfo=dict(classes=tuple("0123456789")),
     pipeline=[
@@ -28,6 +28,6 @@ val_dataloader = dict(
     ),
 )
 test_dataloader = val_dataloader
-val_evaluator = dict(type="mmdet.CocoMetric", ann_file=data_root + "annotations/test.json")
+val_evaluator = dict(type="equiplug.CocoFileMetric", ann_file=data_root + "annotations/test.json")
 test_evaluator = val_evaluator
 del dataset

@@ -8,9 +8,8 @@ resize = dict(type="mmdet.Resize", scale=(320, 256), keep_ratio=True)
 flip = dict(type="mmdet.RandomFlip", prob=0.75, direction=["horizontal", "vertical", "diagonal"])
 pack = dict(type="mmdet.PackDetInputs")
 dataset = dict(
-    type="DOTADataset",
+    type="equiplug.OrientedDataset",
     data_root="data/hit-uav/",
-    img_suffix="jpg",
     metainfo=dict(classes=("vehicle",), palette=[(255, 160, 0)]),
 )
 

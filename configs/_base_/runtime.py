@@ -1,3 +1,4 @@
+runner_type = "equiplug.SafeRunner"  # for MMDetection's own tools; `equiplug train` always uses it
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=24),
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),

@@ -8,11 +8,14 @@ model = dict(
     ),
     backbone=dict(
         in_channels=3,
-        widths=(32, 64, 96, 128, 192, 192),
-        depths=(1, 2, 3, 4, 2, 1),
-        out_indices=(1, 2, 3, 4, 5),
+        widths=(16, 32, 64, 96, 96),
+        depths=(2, 3, 4, 2, 1),
+        out_indices=(0, 1, 2, 3, 4),
     ),
-    neck=dict(in_channels=(64, 96, 128, 192, 192), out_channels=64),
+    neck=[
+        dict(_base_.model.neck[0], in_channels=(16, 32, 64, 96, 96), out_channels=64),
+        dict(_base_.model.neck[1], in_channels=(64,) * 5, out_channels=64),
+    ],
     rpn_head=dict(in_channels=64, strides=strides, channels=32),
     roi_head=dict(
         num_classes=15,

@@ -7,14 +7,13 @@ model = dict(
     data_preprocessor=dict(
         type="mmdet.DetDataPreprocessor", mean=[127.5], std=[64.0], boxtype2tensor=False
     ),
-    backbone=dict(
-        type="equiplug.CliffordNet",
-        in_channels=1,
-        widths=(8, 16, 32, 48),
-        depths=(0, 1, 2, 2),
-        out_indices=(2, 3),
-    ),
-    neck=dict(type="equiplug.CliffordFPN", in_channels=(32, 48), out_channels=32),
+    backbone=dict(type="equiplug.TurnNet", in_channels=1, widths=(8, 16, 32), depths=(1, 2, 2)),
+    neck=[
+        dict(
+            type="equiplug.CliffordPoolNeck", in_channels=(16, 32), out_channels=32, orientations=8
+        ),
+        dict(type="equiplug.CliffordFPN", in_channels=(32, 32), out_channels=32),
+    ],
     rpn_head=dict(type="equiplug.CliffordRPNHead", in_channels=32, strides=(8, 16)),
     roi_head=dict(
         type="equiplug.CliffordRoIHead",
@@ -32,6 +31,7 @@ model = dict(
             strides=(1, 2, 2),
             dilations=(1, 1, 1),
             out_indices=(2,),
+            frozen_stages=1,
             norm_eval=False,
             init_cfg=dict(type="Pretrained", checkpoint="timm/resnet18.a1_in1k"),
         ),
@@ -39,15 +39,15 @@ model = dict(
     train_cfg=dict(
         rpn=None,
         rpn_proposal=dict(nms_pre=16, nms=dict(iou_threshold=0.6), max_per_img=8),
-        rcnn=dict(assigner=dict(pos_iou_thr=0.35), sampler=dict(num=6, pos_fraction=2 / 3)),
+        rcnn=dict(assigner=dict(pos_iou_thr=0.35), sampler=dict(num=9, pos_fraction=2 / 3)),
     ),
     test_cfg=dict(
-        rpn=dict(nms_pre=300, score_thr=0.1, nms=dict(iou_threshold=0.6), max_per_img=300),
-        rcnn=dict(score_thr=0.05, nms=dict(iou_threshold=0.1), max_per_img=300),
+        rpn=dict(nms_pre=300, score_thr=0.15, nms=dict(iou_threshold=0.6), max_per_img=300),
+        rcnn=dict(score_thr=0.05, nms=dict(iou_threshold=0.3), max_per_img=300),
     ),
 )
 
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=36, val_interval=36)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=25, val_interval=25)
 optim_wrapper = dict(
     type="OptimWrapper",
     optimizer=dict(type="AdamW", lr=5e-3, weight_decay=0.05),

@@ -7,7 +7,6 @@ model = dict(
         _delete_=True,
         type="equiplug.TurnResNet",
         out_indices=(1, 2),
-        frozen_stages=1,
         norm_eval=True,
     ),
     neck=[

@@ -1,7 +1,7 @@
 # The HIT-UAV detector, briefly, on scenes made by `equiplug data scenes`.
 _base_ = "oriented-rcnn_clifford_hit-uav-quick.py"
 
-scenes = dict(data_root="data/scenes/", img_suffix="png")
+scenes = dict(data_root="data/scenes/")
 # The scenes are small already.
 train_pipeline = _base_.train_dataloader.dataset.pipeline
 test_pipeline = _base_.val_dataloader.dataset.pipeline

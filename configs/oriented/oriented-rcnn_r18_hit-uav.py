@@ -45,7 +45,7 @@ val_evaluator = test_evaluator = dict(
 )
 del dataset, loader
 
-train_cfg = dict(max_epochs=6, val_interval=6)
+train_cfg = dict(max_epochs=7, val_interval=7)
 optim_wrapper = dict(optimizer=dict(_delete_=True, type="AdamW", lr=4e-4, weight_decay=0.05))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.04, by_epoch=False, end=50),

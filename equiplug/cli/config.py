@@ -4,20 +4,22 @@ The mm* packages are imported on use, so that ``--help`` and ``data`` are quick 
 """
 
 import argparse
+import difflib
 import os
-import pickle
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .errors import UsageError
+from ..errors import InputError
+from ..paths import carried
 
 if TYPE_CHECKING:
     from mmengine import Config
     from mmengine.runner import Runner
 
     from ..inference.detector import Detector
+
+HELP = "config file, or the name of a shipped one"
 
 
 class _CfgOptions(argparse.Action):
@@ -33,7 +35,7 @@ class _CfgOptions(argparse.Action):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, help="config file")
+    parser.add_argument("config", type=Path, help=HELP)
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
     add_cfg_options(parser)
 
@@ -60,8 +62,20 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
 
 
+def find(path: Path) -> Path:
+    """That file, or else the shipped config of that name, with or without folder and suffix."""
+    if path.is_file():
+        return path
+    shipped = {file.stem: file for file in sorted(carried("configs").glob("[!_]*/*.py"))}
+    name = path.name.removesuffix(".py")
+    if name in shipped and shipped[name].match(str(path.parent / f"{name}.py")):
+        return shipped[name]
+    close = "".join(f"; try {other}" for other in difflib.get_close_matches(name, shipped, 1))
+    raise InputError(f"the config {path} is not a file, nor one that ships with equiplug{close}")
+
+
 def read(path: str | Path, options: dict | None = None) -> "Config":
-    require_file(path, "config")
+    path = find(Path(path))
     from mmengine import Config
 
     cfg = Config.fromfile(path)
@@ -71,7 +85,7 @@ def read(path: str | Path, options: dict | None = None) -> "Config":
 
 def load(args: argparse.Namespace) -> "Config":
     cfg = read(args.config, args.cfg_options)
-    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{args.config.stem}"
+    cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{Path(cfg.filename).stem}"
     return cfg
 
 
@@ -81,7 +95,7 @@ def set_launcher(cfg: "Config", args: argparse.Namespace) -> None:
 
     for flag, used in {"--amp": args.amp, "--launcher": args.launcher != "none"}.items():
         if used and get_device() == "cpu":
-            raise UsageError(f"{flag} needs a GPU, and torch finds none; run without it")
+            raise InputError(f"{flag} needs a GPU, and torch finds none; run without it")
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
     cfg.launcher = args.launcher
 
@@ -89,42 +103,22 @@ def set_launcher(cfg: "Config", args: argparse.Namespace) -> None:
 def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
     """The config's runner, once the labels that these dataloaders read are known to exist."""
     from mmengine.registry import RUNNERS
-    from mmengine.runner import Runner
+
+    from ..training.runner import SafeRunner
 
     for name in dataloaders:
         dataset = (cfg.get(name) or {}).get("dataset", {})
         labels = os.path.join(dataset.get("data_root") or "", dataset.get("ann_file") or "")
         local = "://" not in labels and not dataset.get("backend_args")
         if dataset.get("ann_file") and local and not os.path.exists(labels):
-            raise UsageError(
+            raise InputError(
                 f"{name} reads {labels}, which does not exist. Make the data with `equiplug data`, "
                 f"or set {name}.dataset.data_root"
             )
-    return RUNNERS.build(cfg) if "runner_type" in cfg else Runner.from_cfg(cfg)
+    return RUNNERS.build(cfg) if "runner_type" in cfg else SafeRunner.from_cfg(cfg)
 
 
-def require_file(path: str | Path, what: str) -> None:
-    """Passes URLs and the like, which mmengine resolves."""
-    if "://" not in str(path) and not Path(path).is_file():
-        raise UsageError(f"the {what} {path} is not a file")
-
-
-@contextmanager
-def _loading(checkpoint: str) -> Iterator[None]:
-    require_file(checkpoint, "checkpoint")
-    try:
-        yield
-    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise UsageError(f"cannot load {checkpoint} into this config's model: {error}") from error
-
-
-def load_weights(runner: "Runner", checkpoint: str) -> None:
-    """Loads all of the model's weights. mmengine would only warn, and test random ones."""
-    with _loading(checkpoint):
-        runner.load_checkpoint(checkpoint, strict=True)
-
-
-def load_detector(cfg: "Config", checkpoint: str, score_thr: float) -> "Detector":
+def load_detector(cfg: "Config", checkpoint: str | None, score_thr: float) -> "Detector":
     """One that reports at least the boxes that score over ``score_thr``."""
     from ..inference.detector import Detector
 
@@ -132,10 +126,15 @@ def load_detector(cfg: "Config", checkpoint: str, score_thr: float) -> "Detector
     settings = settings.get("rcnn", settings)
     if "score_thr" in settings:
         settings["score_thr"] = min(settings["score_thr"], score_thr)
-    with _loading(checkpoint):
-        return Detector(cfg, checkpoint)
+    return Detector(cfg, checkpoint)
+
+
+def require_checkpoint(path: str) -> None:
+    """Before the slow building of a runner. It passes URLs and the like."""
+    if "://" not in path and not Path(path).expanduser().is_file():
+        raise InputError(f"the checkpoint {path} is not a file")
 
 
 def require_detector(cfg: "Config", flag: str) -> None:
     if str(cfg.model.type).endswith("PatchClassifier"):
-        raise UsageError(f"{flag} is for detectors, and {cfg.filename} has a classifier")
+        raise InputError(f"{flag} is for detectors, and {cfg.filename} has a classifier")

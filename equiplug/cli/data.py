@@ -1,4 +1,4 @@
-"""Generate or convert a data set."""
+"""Generate, convert or inspect a data set."""
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
@@ -10,8 +10,9 @@ import numpy as np
 from ..datasets import chess, digits, hit_uav, mnist, mnist_rot, scenes, vehicle_patches, voc
 from ..datasets.coco import Sample, write_coco
 from ..datasets.staging import credit_of, write_whole
-from . import config
-from .errors import UsageError, at_least
+from ..errors import InputError
+from . import config, inspect
+from .numbers import at_least
 
 #: Fills a folder, and returns the credit for what it holds.
 Writer = Callable[[Path, argparse.Namespace, np.random.Generator], str]
@@ -34,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             command.add_argument("--mnist", dest="source", metavar="FOLDER", type=Path, help=help_)
         return command
 
+    inspecting = sets.add_parser("inspect", help=inspect.__doc__, description=inspect.__doc__)
+    inspect.add_arguments(inspecting)
     add("digits-longtail", _long_tail)
     add("digits", _color_pairs).add_argument(
         "--hues", nargs="+", choices=digits.HUES, default=list(digits.HUES), help="default: all"
@@ -89,13 +92,15 @@ def add_detector_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.name == "inspect":
+        return inspect.run(args)
     if args.source and args.source.resolve().is_relative_to(args.out.resolve()):
-        raise UsageError(f"{args.out} holds the source; choose another --out")
+        raise InputError(f"{args.out} holds the source; choose another --out")
     try:
         rng = np.random.default_rng(args.seed)
         write_whole(args.out, lambda folder: args.write(folder, args, rng), args.overwrite)
     except (OSError, ValueError) as error:
-        raise UsageError(error) from error
+        raise InputError(error) from error
     print(f"Wrote {args.out}")
 
 

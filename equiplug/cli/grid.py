@@ -16,11 +16,12 @@ from pathlib import Path
 import torch
 
 from ..datasets.staging import write_text
+from ..errors import InputError
 from ..experiments import color, rotation, runs
 from ..experiments.experiment import PRESETS, Experiment
 from . import config, data
 from . import main as equiplug
-from .errors import UsageError, at_least
+from .numbers import at_least
 
 EXPERIMENTS: dict[str, Experiment] = {**color.EXPERIMENTS, **rotation.EXPERIMENTS}
 
@@ -46,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     try:
         _run(EXPERIMENTS[args.experiment], args)
-    except (UsageError, FileExistsError) as error:
+    except (InputError, FileExistsError) as error:
         parser.error(f"experiment {args.experiment}: {error}")
 
 
@@ -54,11 +55,11 @@ def _run(experiment: Experiment, args: argparse.Namespace) -> None:
     models = list(dict.fromkeys(args.models or experiment.models))
     values = list(dict.fromkeys(args.values or experiment.values))
     if args.values and not experiment.flag:
-        raise UsageError("it has one data set, so it takes no --values")
+        raise InputError("it has one data set, so it takes no --values")
     if unknown := set(models) - set(experiment.choices):
-        raise UsageError(f"its models are {', '.join(experiment.choices)}, not {min(unknown)!r}")
+        raise InputError(f"its models are {', '.join(experiment.choices)}, not {min(unknown)!r}")
     if experiment.timed and args.jobs > 1:
-        raise UsageError("runs that are timed cannot share the machine; leave out --jobs")
+        raise InputError("runs that are timed cannot share the machine; leave out --jobs")
     seeds = range(args.seeds or PRESETS[args.preset])
     root = args.work_dir.resolve() / f"{args.experiment}-{args.preset}"
 
@@ -91,10 +92,10 @@ def _data_command(experiment: Experiment, value: str, args: argparse.Namespace) 
     try:
         command = experiment.data_command(value, args.source and args.source.resolve())
     except ValueError as error:
-        raise UsageError(error) from error
+        raise InputError(error) from error
     if args.detector:
         if command[0] != "vehicle-patches":
-            raise UsageError("it has no vehicle patches, so it takes no --detector")
+            raise InputError("it has no vehicle patches, so it takes no --detector")
         command += ["--detector", *(str(Path(path).resolve()) for path in args.detector)]
     return command
 

@@ -6,10 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..datasets.images import image_size
 from ..datasets.staging import write_text
-from ..inference.inputs import check_header, list_images, picture_names
+from ..errors import InputError
+from ..inference.inputs import list_images, picture_names
 from . import config
-from .errors import UsageError, at_least
+from .numbers import at_least
 
 if TYPE_CHECKING:
     from ..inference.detector import Detector
@@ -20,7 +22,7 @@ _TILES = {"mmrotate": 1024, "mmdet": 8192}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="config file")
+    parser.add_argument("config", help=config.HELP)
     parser.add_argument("checkpoint", help="checkpoint file")
     parser.add_argument("inputs", nargs="+", type=Path, metavar="INPUT", help="image or folder")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
@@ -44,29 +46,29 @@ def run(args: argparse.Namespace) -> None:
     try:
         images = list_images(args.inputs, exclude=args.out)
         for image in images:
-            check_header(image)
+            image_size(image)
         _check_out(args.out, images)
         cfg = config.read(args.config, args.cfg_options)
         config.require_detector(cfg, "predict")
         args.tile = args.tile or _TILES.get(cfg.get("default_scope"), _TILES["mmdet"])
         args.overlap = args.tile // 4 if args.overlap is None else args.overlap
         if args.overlap > args.tile // 2:
-            raise UsageError(f"--overlap may be at most half of the tile, {args.tile // 2}")
+            raise InputError(f"--overlap may be at most half of the tile, {args.tile // 2}")
         _predict(config.load_detector(cfg, args.checkpoint, args.score_thr), images, args)
     except (OSError, ValueError) as error:
-        raise UsageError(error) from error
+        raise InputError(error) from error
 
 
 def _check_out(out: Path, images: list[Path]) -> None:
     """Pictures may replace earlier pictures, but never a user's own images."""
     if any(image.resolve().parent == out.resolve() for image in images):
-        raise UsageError(
+        raise InputError(
             f"{out} holds an input, which a picture could replace; choose another --out"
         )
     if not (out / _PREDICTIONS).is_file():
         for name in picture_names(images):
             if (out / name).exists():
-                raise UsageError(f"a picture would replace {out / name}; choose another --out")
+                raise InputError(f"a picture would replace {out / name}; choose another --out")
 
 
 def _predict(detector: "Detector", images: list[Path], args: argparse.Namespace) -> None:

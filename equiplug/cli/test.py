@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
+from ..errors import InputError
 from . import config
-from .errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,17 +18,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["hue", "angle"],
         help="tabulate and plot AP against a shift of the HSV hue, or a turn of the image",
     )
+    parser.add_argument("--degrees", nargs="+", type=int, default=(), help="the sweep's steps")
 
 
 def run(args: argparse.Namespace) -> None:
     if args.out and not args.out.endswith((".pkl", ".pickle")):
-        raise UsageError(f"--out must end in .pkl or .pickle, unlike {args.out}")
+        raise InputError(f"--out must end in .pkl or .pickle, unlike {args.out}")
     if args.sweep and (args.out or args.show_dir):
-        raise UsageError("--sweep tests many times, so it takes neither --out nor --show-dir")
+        raise InputError("--sweep tests many times, so it takes neither --out nor --show-dir")
+    if args.degrees and not args.sweep:
+        raise InputError("--degrees needs --sweep")
     cfg = config.load(args)
     if args.sweep or args.show_dir:
         config.require_detector(cfg, "--sweep" if args.sweep else "--show-dir")
     config.set_launcher(cfg, args)
+    config.require_checkpoint(args.checkpoint)
     cfg.resume, cfg.load_from = False, args.checkpoint
     if args.amp:
         cfg.test_cfg.fp16 = True
@@ -43,14 +47,14 @@ def run(args: argparse.Namespace) -> None:
         from mmdet.evaluation import DumpDetResults
 
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
-    config.load_weights(runner, args.checkpoint)
+    runner.load_checkpoint(args.checkpoint, strict=True)
     if args.sweep:
         from ..evaluation.sweep import sweep
 
         try:
-            print(sweep(runner, args.sweep, Path(runner.work_dir)))
+            print(sweep(runner, args.sweep, Path(runner.work_dir), args.degrees))
         except ValueError as error:
-            raise UsageError(f"--sweep {args.sweep}: {error}") from error
+            raise InputError(f"--sweep {args.sweep}: {error}") from error
         print(f"Wrote sweep_{args.sweep}.md and sweep_{args.sweep}.png in {runner.work_dir}")
     else:
         for name, value in runner.test().items():

@@ -2,8 +2,8 @@
 
 import argparse
 
+from ..errors import InputError
 from . import config
-from .errors import UsageError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +28,12 @@ def run(args: argparse.Namespace) -> None:
         cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
-            raise UsageError(
+            raise InputError(
                 f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {args.config}"
             )
         cfg.auto_scale_lr.enable = True
     if args.resume:
         cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
         if cfg.load_from:
-            config.require_file(cfg.load_from, "checkpoint")
+            config.require_checkpoint(cfg.load_from)
     config.build_runner(cfg, ["train_dataloader", "val_dataloader"]).train()

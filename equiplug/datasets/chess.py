@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from .coco import Box, Sample
-from .files import JPEG, by_stem, read_rgb
+from .files import JPEG, by_stem
+from .images import read_rgb
 
 KAGGLE_CREDIT = 'Boards: "Chess Positions", kaggle.com/datasets/koryakinp/chess-positions.'
 #: In the order of their Unicode glyphs.

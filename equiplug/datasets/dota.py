@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..geometry.boxes import to_boxes, to_quads
 from .files import IMAGES, by_stem, read_lines
 
 #: MMRotate's name for the labels' folder, and DOTA's own.
-_LABEL_FOLDERS = ("annfiles", "labelTxt")
+LABEL_FOLDERS = ("annfiles", "labelTxt")
 _HEADER = re.compile(r"(imagesource|gsd)\s*:", re.IGNORECASE)
 
 
@@ -46,18 +47,20 @@ class OrientedBox(NamedTuple):
 
 def labelled_images(split: Path) -> list[tuple[Path, Path]]:
     """Each image of a split with its label file, in order of name."""
-    folders = [split / name for name in _LABEL_FOLDERS if (split / name).is_dir()]
+    folders = [split / name for name in LABEL_FOLDERS if (split / name).is_dir()]
     if not folders:
-        raise FileNotFoundError(f"expected a folder {split / 'annfiles'}, or labelTxt beside it")
+        raise InputError(f"expected a folder {split / 'annfiles'}, or labelTxt beside it")
     return pair_files(split / "images", folders[0])
 
 
-def pair_files(image_folder: Path, label_folder: Path) -> list[tuple[Path, Path]]:
-    labels, images = by_stem(label_folder, (".txt",)), by_stem(image_folder, IMAGES)
+def pair_files(
+    image_folder: Path, label_folder: Path, suffixes: tuple[str, ...] = (".txt",)
+) -> list[tuple[Path, Path]]:
+    labels, images = by_stem(label_folder, suffixes), by_stem(image_folder, IMAGES)
     if lone := labels.keys() - images.keys():
-        raise FileNotFoundError(f"{labels[min(lone)]} has no image in {image_folder}")
+        raise InputError(f"{labels[min(lone)]} has no image in {image_folder}")
     if lone := images.keys() - labels.keys():
-        raise FileNotFoundError(
+        raise InputError(
             f"{images[min(lone)]} has no label file in {label_folder}; an empty one means no object"
         )
     return [(images[stem], labels[stem]) for stem in labels]
@@ -71,7 +74,7 @@ def read_labels(path: Path) -> list[Label]:
             try:
                 labels.append(_read_line(line))
             except ValueError as error:
-                raise ValueError(f"{place}: {error}") from error
+                raise InputError(f"{place}: {error}") from error
     return labels
 
 
@@ -87,18 +90,18 @@ def read_boxes(path: Path) -> list[OrientedBox]:
 def _read_line(line: str) -> Label:
     fields = line.split()
     if len(fields) not in (9, 10):
-        raise ValueError(
+        raise InputError(
             "expected 8 coordinates, a class of one word and perhaps a difficulty, "
             f"not {line[:80]!r}"
         )
     corners, (name, difficulty, *_) = [float(text) for text in fields[:8]], [*fields[8:], "0"]
     if not all(abs(number) < 1e9 for number in corners):
-        raise ValueError(f"coordinates must be finite, not {' '.join(fields[:8])[:80]}")
+        raise InputError(f"coordinates must be finite, not {' '.join(fields[:8])[:80]}")
     if difficulty not in ("0", "1", "2"):  # MMRotate marks boxes cut by a tile with 2
-        raise ValueError(f"the difficulty must be 0, 1 or 2, not {difficulty[:80]!r}")
+        raise InputError(f"the difficulty must be 0, 1 or 2, not {difficulty[:80]!r}")
     a, b, c, d = (complex(*corners[i : i + 2]) for i in range(0, 8, 2))
     if ((c - a).conjugate() * (d - b)).imag == 0:
-        raise ValueError("the corners must go around the box, and enclose an area")
+        raise InputError("the corners must go around the box, and enclose an area")
     return Label(name, corners, int(difficulty))
 
 

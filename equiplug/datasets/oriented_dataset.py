@@ -1,4 +1,4 @@
-"""DOTA's files, as they are published."""
+"""DOTA's files as they are published, or roLabelImg's."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,8 +9,11 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 from mmengine.registry import DATASETS
 
-from .dota import pair_files, read_labels
+from ..errors import InputError
+from .dota import pair_files
 from .files import IMAGES, by_stem
+from .images import ChecksImages
+from .labels import SUFFIXES, read_objects, unknown_class
 
 #: Version 1.0 has the first 15, version 1.5 the first 16.
 DOTA_CLASSES = (
@@ -22,7 +25,7 @@ DOTA_CLASSES = (
 
 
 @DATASETS.register_module()
-class OrientedDataset(BaseDataset):
+class OrientedDataset(ChecksImages, BaseDataset):
     """Stands in for MMRotate's ``DOTADataset``, and gives the same four corners for each object.
 
     It keeps the classes in ``metainfo``, whatever their letter case. Without ``ann_file`` it lists
@@ -52,9 +55,9 @@ class OrientedDataset(BaseDataset):
         folder, skipped = Path(self.data_prefix["img_path"]), Counter[str]()
         if not self.ann_file:
             return [_entry(image, []) for image in by_stem(folder, self.suffixes).values()]
-        pairs = pair_files(folder, Path(self.ann_file))
+        pairs = pair_files(folder, Path(self.ann_file), SUFFIXES)
         if not pairs:
-            raise FileNotFoundError(f"{self.ann_file} holds no label file")
+            raise InputError(f"{self.ann_file} holds no label file")
         entries = [_entry(image, self._instances(labels, skipped)) for image, labels in pairs]
         if skipped:
             print_log(f"{self.ann_file}: left out {dict(skipped)}", logger="current")
@@ -63,17 +66,14 @@ class OrientedDataset(BaseDataset):
     def _instances(self, path: Path, skipped: Counter[str]) -> list[dict]:
         classes = {name.casefold(): i for i, name in enumerate(self._metainfo["classes"])}
         instances = []
-        for name, corners, difficulty in read_labels(path):
+        for name, corners, difficulty in read_objects(path):
             if name.casefold() in classes:
                 label, ignored = classes[name.casefold()], int(difficulty > self.diff_thr)
                 instances.append(dict(bbox=corners, bbox_label=label, ignore_flag=ignored))
             elif name.casefold() in self.skip:
                 skipped[name] += 1
             else:
-                raise ValueError(
-                    f"{path} has the class {name!r}. Add it to the data set's metainfo.classes "
-                    f"{list(classes)} to learn it, or to its skip to leave it out"
-                )
+                raise unknown_class(path, name, classes)
         return instances
 
     def filter_data(self) -> list[dict]:

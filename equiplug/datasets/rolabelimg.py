@@ -2,9 +2,10 @@
 
 import math
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
+from ..errors import InputError
 from .dota import OrientedBox
 from .files import check_label_size
 
@@ -15,39 +16,52 @@ def read_rolabelimg(path: Path) -> list[OrientedBox]:
     """Every object in the file. An upright ``bndbox`` has angle 0."""
     check_label_size(path)
     try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise ValueError(f"{path} is not readable XML: {error}") from error
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()  # without any namespace
+        root, lines = _parse(path)
+    except (expat.ExpatError, LookupError, ValueError) as error:
+        raise InputError(f"{path} is not readable XML: {error}") from error
     if root.tag != "annotation":
-        raise ValueError(f"{path} starts with <{root.tag}>, where roLabelImg writes <annotation>")
+        raise InputError(f"{path} starts with <{root.tag}>, where roLabelImg writes <annotation>")
     boxes = []
     for number, element in enumerate(root.findall("object"), start=1):
         try:
             boxes.append(_read_object(element))
         except ValueError as error:
-            raise ValueError(f"{path}, object {number}: {error}") from error
+            raise InputError(
+                f"{path}, object {number} on line {lines[element]}: {error}"
+            ) from error
     return boxes
+
+
+def _parse(path: Path) -> tuple[Element, dict[Element, int]]:
+    """The root, with tags in lower case and without namespace, and the line of each element."""
+    parser, builder, lines = expat.ParserCreate(), TreeBuilder(), {}
+
+    def start(tag: str, _: dict) -> None:
+        lines[builder.start(tag.rpartition(":")[2].lower(), {})] = parser.CurrentLineNumber
+
+    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
+    parser.CharacterDataHandler = builder.data
+    parser.Parse(path.read_bytes(), True)
+    return builder.close(), lines
 
 
 def _read_object(element: Element) -> OrientedBox:
     name, difficult = _text(element, "name"), _text(element, "difficult").lower()
     if not name:
-        raise ValueError("<name> is missing or empty")
+        raise InputError("<name> is missing or empty")
     if difficult not in _FLAGS:
-        raise ValueError(f"<difficult> must be 0 or 1, not {difficult!r}")
+        raise InputError(f"<difficult> must be 0 or 1, not {difficult!r}")
     if (turned := element.find("robndbox")) is not None:
         cx, cy, w, h, angle = (_number(turned, tag) for tag in ("cx", "cy", "w", "h", "angle"))
     elif (upright := element.find("bndbox")) is not None:
         x1, y1, x2, y2 = (_number(upright, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
         cx, cy, w, h, angle = (x1 + x2) / 2, (y1 + y2) / 2, x2 - x1, y2 - y1, 0.0
     else:
-        raise ValueError("it has neither <robndbox> nor <bndbox>")
+        raise InputError("it has neither <robndbox> nor <bndbox>")
     if w <= 0 or h <= 0:
-        raise ValueError(f"its width and height must be positive, not {w:g} and {h:g}")
+        raise InputError(f"its width and height must be positive, not {w:g} and {h:g}")
     if abs(angle) > 2 * math.pi + 0.01:
-        raise ValueError(f"<angle> must be in radians, and {angle:g} is more than a full turn")
+        raise InputError(f"<angle> must be in radians, and {angle:g} is more than a full turn")
     return OrientedBox(name, cx, cy, w, h, angle, _FLAGS[difficult])
 
 
@@ -62,5 +76,5 @@ def _number(element: Element, tag: str) -> float:
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
-        raise ValueError(f"<{tag}> must be a number such as 12.5, not {text!r}")
+        raise InputError(f"<{tag}> must be a number such as 12.5, not {text!r}")
     return value

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from .dota import OrientedBox, labelled_images, read_boxes
-from .files import read_rgb
+from .images import image_size, read_rgb
 from .patches import Patches, turn_patch
 
 CLASSES = ("background", "vehicle")
@@ -82,7 +82,7 @@ def random_background(
 ) -> Iterator[Spot]:
     sizes = []
     for scene in scenes if count else ():
-        sizes.append(read_rgb(scene.image).size)
+        sizes.append(image_size(scene.image))
     for _ in range(count):
         for _ in range(1000):
             index = int(rng.integers(len(scenes)))

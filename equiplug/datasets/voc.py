@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from .coco import Box, Sample
-from .files import JPEG, by_stem, read_rgb
+from .files import JPEG, by_stem
+from .images import read_rgb
 from .rolabelimg import read_rolabelimg
 
 CREDIT = (

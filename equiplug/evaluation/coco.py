@@ -1,21 +1,39 @@
-"""AP50 and AP75 for each class, which MMDetection's ``CocoMetric`` only logs."""
+"""COCO's AP."""
 
 import contextlib
 import io
 import json
 from pathlib import Path
+from typing import Any
 
+from mmdet.evaluation import CocoMetric
+from mmengine.registry import METRICS
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+
+from ..datasets.coco_dataset import CocoIndex
 
 _THRESHOLDS = {"AP50": 0, "AP75": 5}  # places among COCO's ten
 
 
+@METRICS.register_module()
+class CocoFileMetric(CocoMetric):
+    """MMDetection's ``CocoMetric``, which reads its file as ``CocoFileDataset`` does."""
+
+    def __init__(self, ann_file: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if ann_file is not None:
+            self._coco_api = CocoIndex(ann_file, self.backend_args)
+
+
 def class_scores(labels: Path, detections: Path) -> dict[str, dict[str, float]]:
-    """``{"AP50": {class: AP}, "AP75": ...}`` from COCO-format files, for the classes that occur."""
+    """``{"AP50": {class: AP}, "AP75": ...}`` from COCO-format files, for the classes that occur.
+
+    ``CocoMetric`` only logs these.
+    """
     found = json.loads(detections.read_text(encoding="utf-8"))
     with contextlib.redirect_stdout(io.StringIO()):
-        truth = COCO(str(labels))
+        truth = CocoIndex(str(labels))
         results = truth.loadRes(found) if found else COCO()
         evaluation = COCOeval(truth, results, "bbox")
         evaluation.evaluate()

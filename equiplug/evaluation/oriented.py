@@ -11,7 +11,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from ..geometry.boxes import angle_distance, le90, to_boxes
+from ..geometry.boxes import angle_distance, from_labels, le90
 from ..geometry.overlap import best_matches
 
 
@@ -125,11 +125,6 @@ class OrientedMetric(BaseMetric):
         return float(average_precision(recalls, true / np.maximum(true + false, 1), self.eval_mode))
 
 
-def _arrays(instances: dict, needs_corners: bool = False) -> tuple[np.ndarray, np.ndarray]:
+def _arrays(instances: dict, heading: bool = False) -> tuple[np.ndarray, np.ndarray]:
     boxes = get_box_tensor(instances["bboxes"]).cpu().numpy()
-    if boxes.shape[1] != 8 and (needs_corners or boxes.shape[1] != 5):
-        raise ValueError(
-            "OrientedMetric needs oriented boxes, and with heading=True labels as corners: "
-            "leave ConvertBoxType out of the test pipeline"
-        )
-    return to_boxes(boxes) if boxes.shape[1] == 8 else boxes, instances["labels"].cpu().numpy()
+    return from_labels(boxes, heading), instances["labels"].cpu().numpy()

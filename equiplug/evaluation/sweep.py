@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,11 +32,11 @@ SWEEPS = {
 }
 
 
-def sweep(runner: Runner, name: str, folder: Path) -> str:
+def sweep(runner: Runner, name: str, folder: Path, only: Sequence[int] = ()) -> str:
     """Tests at every step, writes ``sweep_NAME.md`` and ``.png``, and returns the table."""
     title, amounts, step, place = SWEEPS[name]
     scores = {}
-    for degrees in amounts:
+    for degrees in only or amounts:
         loader = copy.deepcopy(runner.cfg.test_dataloader)
         steps = pipeline_of(loader)
         steps.insert(place(steps), dict(type=step, degrees=degrees))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import torch
 from mmengine import Config
-from mmengine.runner import Runner
 
 from ..datasets.staging import write_text
+from ..training.runner import SafeRunner
 from .experiment import Experiment
 
 _SETTINGS, _RESULT = "settings.txt", "result.json"
@@ -44,7 +44,7 @@ def finish(experiment: Experiment, folder: Path, threads: int) -> None:
     cfg.visualizer = dict(cfg.get("visualizer", dict(type="Visualizer")), name=str(folder))
     # mmengine keeps its own copy of the log in the folder.
     with contextlib.redirect_stdout(io.StringIO()):
-        found = experiment.measure(Runner.from_cfg(cfg), folder)
+        found = experiment.measure(SafeRunner.from_cfg(cfg), folder)
     write_text(folder / _RESULT, json.dumps(found))
 
 

@@ -35,6 +35,16 @@ def to_boxes(quads: np.ndarray) -> np.ndarray:
     return np.stack([centre.real, centre.imag, w, h, np.angle(ahead)], axis=1)
 
 
+def from_labels(rows: np.ndarray, heading: bool) -> np.ndarray:
+    """Boxes from a pipeline's boxes or corners. Only corners have a ``heading``."""
+    if rows.shape[1] != 8 and (heading or rows.shape[1] != 5):
+        raise ValueError(
+            "this needs oriented boxes, and with heading=True it needs labels as corners, since "
+            "ConvertBoxType forgets which side is the front: leave that step out of the pipeline"
+        )
+    return to_boxes(rows) if rows.shape[1] == 8 else rows
+
+
 def le90(boxes: np.ndarray) -> np.ndarray:
     """The same rectangles in MMRotate's convention: w is the long side, and -90° <= angle < 90°."""
     x, y, w, h, angle = boxes.T

@@ -38,6 +38,13 @@ def best_matches(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.
     return np.where(iou > 0, match, -1), iou
 
 
+def parts_in_view(quads: np.ndarray, side: float) -> tuple[np.ndarray, np.ndarray]:
+    """The share of each quad that lies on a square image, and that part's (x1, y1, x2, y2)."""
+    polygons = shapely.convex_hull(shapely.multipoints(quads))
+    parts = shapely.intersection(polygons, shapely.box(0, 0, side, side))
+    return shapely.area(parts) / np.maximum(shapely.area(polygons), 1e-12), shapely.bounds(parts)
+
+
 def suppress(
     boxes: np.ndarray,
     scores: np.ndarray,

@@ -4,14 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from PIL import Image
-
 from ..datasets.files import IMAGES
-
-#: As many as 22,000 x 22,000. DOTA's largest image has 20,000 x 20,000.
-MAX_PIXELS = 500_000_000
-#: A JPEG picture can be no longer.
-MAX_SIDE = 65_000
 
 
 def list_images(paths: Sequence[Path], exclude: Path | None = None) -> list[Path]:
@@ -37,23 +30,6 @@ def _search(folder: Path, exclude: Path | None) -> Iterator[Path]:
             yield path
         elif path.is_dir() and not path.is_symlink() and path.resolve() != exclude:
             yield from _search(path, exclude)
-
-
-def check_header(path: Path) -> None:
-    """Refuses what is no image, or too large a one, without decoding it."""
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        with Image.open(path) as image:
-            width, height = image.size
-    except OSError as error:
-        raise ValueError(f"{path} is not a readable image: {error}") from error
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
-    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
-        raise ValueError(
-            f"{path} has {width} x {height} pixels, and the limits are {MAX_PIXELS:,} in all "
-            f"and {MAX_SIDE:,} a side"
-        )
 
 
 def picture_names(images: Sequence[Path]) -> list[str]:

@@ -1,16 +1,20 @@
 """Detector parts, registered in mmengine's root registry, which every scope can see.
 
-Our data sets, steps, metrics and visualizer come along: one ``custom_imports`` entry covers all.
+Every other registered class comes along, so one ``custom_imports`` entry covers all.
 """
 
+from ..datasets.coco_dataset import CocoFileDataset
 from ..datasets.oriented_dataset import OrientedDataset
 from ..datasets.patch_dataset import PatchDataset
 from ..datasets.transforms import RandomLevels, ShiftHue
-from ..datasets.turns import ExactResize, RandomWindow, TurnImage
+from ..datasets.turns import ExactResize, TurnImage
+from ..datasets.windows import OneAxis, RandomWindow
+from ..evaluation.coco import CocoFileMetric
 from ..evaluation.oriented import OrientedMetric
 from ..evaluation.patches import PatchMetric
 from ..evaluation.visualizer import ZoomVisualizer
-from .backbones import SFCNN, CliffordNet, ColorCNN, ColorResNet, RotEqNet, TurnResNet
+from ..training.runner import SafeRunner
+from .backbones import SFCNN, CliffordNet, ColorCNN, ColorResNet, RotEqNet, TurnNet, TurnResNet
 from .classifiers import InvariantHead, PatchClassifier, VectorHead
 from .clifford_rcnn import CliffordRCNN
 from .dense_heads import CliffordRPNHead, ColorRPNHead
@@ -30,6 +34,8 @@ __all__ = [
     "CliffordRPNHead",
     "CliffordRoIExtractor",
     "CliffordRoIHead",
+    "CocoFileDataset",
+    "CocoFileMetric",
     "ColorCNN",
     "ColorFPN",
     "ColorRPNHead",
@@ -37,6 +43,7 @@ __all__ = [
     "ExactResize",
     "FeatureAdapter",
     "InvariantHead",
+    "OneAxis",
     "OrientedDataset",
     "OrientedMetric",
     "PatchClassifier",
@@ -45,8 +52,10 @@ __all__ = [
     "RandomLevels",
     "RandomWindow",
     "RotEqNet",
+    "SafeRunner",
     "ShiftHue",
     "TurnImage",
+    "TurnNet",
     "TurnResNet",
     "VectorHead",
     "ZoomVisualizer",

@@ -10,7 +10,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..geometry.boxes import le90, to_boxes
+from ..geometry.boxes import from_labels, le90
 from ..geometry.overlap import suppress
 
 #: A level answers for objects whose mean side is about this many strides.
@@ -24,12 +24,7 @@ def array(tensor: Tensor) -> np.ndarray:
 def true_boxes(instances: Any, heading: bool) -> Tensor:
     """With ``heading`` w lies along the heading; without, it is the long side."""
     given = get_box_tensor(instances.bboxes)
-    if given.shape[1] != 8 and (heading or given.shape[1] != 5):
-        raise ValueError(
-            "the head needs oriented labels, and with heading=True it needs them as corners, since "
-            "ConvertBoxType forgets which side is the front: leave that step out of the pipeline"
-        )
-    boxes = to_boxes(array(given)) if given.shape[1] == 8 else array(given)
+    boxes = from_labels(array(given), heading)
     return given.new_tensor(boxes if heading else le90(boxes))
 
 

@@ -5,28 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.runner import CheckpointLoader
-from mmengine.runner.checkpoint import load_from_local
 from torch import Tensor, nn
+
+from ..training.checkpoints import read_weights
 
 
 @CheckpointLoader.register_scheme(prefixes="timm/")
 def _from_hub(source: str, map_location: str | None = None) -> dict[str, Tensor]:
     """Lets stock parts, too, name ``timm/NAME`` on the Hugging Face hub as their checkpoint."""
-    if Path(source).is_file():
-        return load_from_local(source, map_location)
-    from huggingface_hub import hf_hub_download
+    if not Path(source).is_file():
+        from huggingface_hub import hf_hub_download
 
-    return read_checkpoint(hf_hub_download(source, "model.safetensors"))
-
-
-def read_checkpoint(source: str) -> dict[str, Tensor]:
-    """From a safetensors file, or from what mmengine reads."""
-    if source.endswith(".safetensors"):
-        from safetensors.torch import load_file
-
-        return load_file(source)
-    checkpoint = CheckpointLoader.load_checkpoint(source, map_location="cpu")
-    return checkpoint.get("state_dict", checkpoint)
+        source = hf_hub_download(source, "model.safetensors")
+    return read_weights(source)
 
 
 def load_resnet(resnet: nn.Module, checkpoint: str, prefix: str | None = None, **_: Any) -> None:
@@ -34,7 +25,7 @@ def load_resnet(resnet: nn.Module, checkpoint: str, prefix: str | None = None, *
     prefix = f"{prefix.rstrip('.')}." if prefix else ""
     weights = {
         key.removeprefix("module.").removeprefix(prefix): value
-        for key, value in read_checkpoint(checkpoint).items()
+        for key, value in read_weights(checkpoint).items()
         if key.removeprefix("module.").startswith(prefix)
     }
     if "conv1.0.weight" in weights:  # timm's name for a deep stem

@@ -2,6 +2,7 @@ from .chapter_nets import SFCNN, RotEqNet
 from .clifford_net import CliffordNet
 from .color_cnn import ColorCNN
 from .color_resnet import ColorResNet
+from .turn_net import TurnNet
 from .turn_resnet import TurnResNet
 
-__all__ = ["SFCNN", "CliffordNet", "ColorCNN", "ColorResNet", "RotEqNet", "TurnResNet"]
+__all__ = ["SFCNN", "CliffordNet", "ColorCNN", "ColorResNet", "RotEqNet", "TurnNet", "TurnResNet"]

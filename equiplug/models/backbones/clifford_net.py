@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from mmengine.model import BaseModule
 from mmengine.registry import MODELS
-from torch import Tensor, nn
+from torch import nn
 
 from ..blocks import Residual, clifford_block
-from ..features import Features, Kind, TurningBackbone
+from ..features import Kind
+from .staged import StagedNet
 
 
 @MODELS.register_module()
-class CliffordNet(BaseModule, TurningBackbone):
+class CliffordNet(StagedNet):
     """Images (N, C, H, W) to vector fields (N, C', 2, H', W'), one for each output stage.
 
     A quarter turn of the image turns every field's grid and vectors, at any image size.
@@ -23,6 +23,8 @@ class CliffordNet(BaseModule, TurningBackbone):
         out_indices: The stages to put out, in rising order.
     """
 
+    first_stride = 2
+
     def __init__(
         self,
         in_channels: int = 3,
@@ -31,34 +33,12 @@ class CliffordNet(BaseModule, TurningBackbone):
         out_indices: Sequence[int] = (1, 2, 3),
         init_cfg: dict | None = None,
     ) -> None:
-        super().__init__(init_cfg)
-        if len(depths) != len(widths):
-            raise ValueError(f"depths {depths} must have one entry for each of widths {widths}")
-        self.out_indices = list(out_indices)
-        if not out_indices or self.out_indices != [
-            i for i in range(len(widths)) if i in out_indices
-        ]:
-            raise ValueError(
-                f"out_indices must rise within 0..{len(widths) - 1}, not {out_indices}"
-            )
-        self.stages = nn.ModuleList()
-        for index in range(self.out_indices[-1] + 1):
-            width = widths[index]
-            # Even kernels, because a stride of 2 centres them on an even image.
-            if index:
-                entry = clifford_block(widths[index - 1], width, 4, stride=2)
-            else:
-                entry = clifford_block(in_channels, width, 6, stride=2, in_frequency=0)
-            rest = (Residual(clifford_block(width, width, 3)) for _ in range(depths[index]))
-            self.stages.append(nn.Sequential(entry, *rest))
-        channels = tuple(widths[i] for i in out_indices)
-        self.produces = Features(
-            Kind.VECTORS, 2, channels, tuple(2 ** (i + 1) for i in out_indices)
-        )
+        super().__init__(in_channels, widths, depths, out_indices, Kind.VECTORS, 2, init_cfg)
 
-    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        fields = []
-        for stage in self.stages:
-            x = stage(x)
-            fields.append(x)
-        return tuple(fields[index] for index in self.out_indices)
+    def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
+        if first:
+            return clifford_block(in_channels, width, 6, stride=2, in_frequency=0)
+        return clifford_block(in_channels, width, 4, stride=2)
+
+    def residual(self, width: int) -> nn.Module:
+        return Residual(clifford_block(width, width, 3))

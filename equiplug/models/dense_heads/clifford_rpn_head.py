@@ -40,7 +40,7 @@ class CliffordRPNHead(BaseModule, Consumer):
     """Proposes oriented boxes, or with classes is the head of a one-stage detector.
 
     Scores and sizes come from invariants. Centres and angles are read from vectors, so on vector
-    fields a quarter turn of the image turns the boxes. Points that outscore their eight neighbours
+    fields a quarter turn of the image turns the boxes. Points that outscore their four neighbours
     give a box each.
 
     Args:
@@ -183,7 +183,8 @@ class CliffordRPNHead(BaseModule, Consumer):
         candidates = []
         for level, grid in zip(levels, self._grids(levels, samples[0]), strict=True):
             logits = level[:, : self.num_classes]
-            peaks = logits.masked_fill(logits < F.max_pool2d(logits, 3, 1, 1), -math.inf).flatten(1)
+            rivals = (F.max_pool2d(logits, (1 + 2 * i, 3 - 2 * i), 1, (i, 1 - i)) for i in (0, 1))
+            peaks = logits.masked_fill(logits < torch.maximum(*rivals), -math.inf).flatten(1)
             best, index = peaks.topk(min(cfg.nms_pre, peaks.shape[1]))
             labels, cells = index // math.prod(grid.shape), index % math.prod(grid.shape)
             readings = (

@@ -1,12 +1,8 @@
-"""Faults in the user's input."""
+"""Numbers on the command line."""
 
 import argparse
 import math
 from collections.abc import Callable
-
-
-class UsageError(Exception):
-    """Reported in one line and without a traceback."""
 
 
 def at_least(minimum: float, at_most: float = math.inf) -> Callable[[str], float]:

@@ -1,0 +1,55 @@
+"""COCO-format files, read with the checks that pycocotools lacks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet.datasets import CocoDataset
+from mmdet.datasets.api_wrappers import COCO
+from mmengine.fileio import get_local_path
+from mmengine.registry import DATASETS
+
+from ..errors import InputError
+from .coco import read_coco
+from .images import ChecksImages
+from .labels import unknown_class
+
+
+class CocoIndex(COCO):
+    """Numbers the classes as the config lists them, where pycocotools follows the file."""
+
+    def __init__(self, path: str, backend_args: dict | None = None) -> None:
+        super().__init__()
+        with get_local_path(path, backend_args=backend_args) as local:
+            self.dataset = read_coco(Path(local))
+        self.path = path
+        self.createIndex()
+        self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
+
+    def get_cat_ids(self, cat_names: Sequence[str]) -> list[int]:
+        ids = {category["name"].casefold(): id_ for id_, category in self.cats.items()}
+        if missing := [name for name in cat_names if name.casefold() not in ids]:
+            raise InputError(f"{self.path} has no class {missing[0]!r}; it has {list(ids)[:100]}")
+        return [ids[name.casefold()] for name in cat_names]
+
+
+@DATASETS.register_module()
+class CocoFileDataset(ChecksImages, CocoDataset):
+    """MMDetection's ``CocoDataset``, for files as people save them.
+
+    Args:
+        skip: The classes to leave out. Any other that has boxes must be in ``metainfo``, in any
+            letter case, so that a misspelt one cannot vanish.
+    """
+
+    def __init__(self, skip: Sequence[str] = (), **kwargs: Any) -> None:
+        self.skip = skip
+        super().__init__(**kwargs)
+
+    def COCOAPI(self, path: str) -> CocoIndex:
+        index = CocoIndex(path)
+        known = {name.casefold() for name in (*self.metainfo["classes"], *self.skip)}
+        for category in (index.cats[id_] for id_ in index.cat_img_map):
+            if category["name"].casefold() not in known:
+                raise unknown_class(path, category["name"], self.metainfo["classes"])
+        return index

@@ -1,0 +1,51 @@
+"""A light backbone of steerable group convolutions."""
+
+from collections.abc import Sequence
+
+from mmengine.registry import MODELS
+from torch import nn
+
+from ...nn import SteerableGroupConv2d, SteerableLiftingConv2d
+from ..blocks import Residual, group_block
+from ..features import Kind
+from .staged import StagedNet
+
+
+@MODELS.register_module()
+class TurnNet(StagedNet):
+    """Images (N, C, H, W) to orientation channels (N, C', G, H', W'), for ``CliffordPoolNeck``.
+
+    A quarter turn of the image turns every map and rolls G by a quarter, at any image size.
+
+    Args:
+        widths: The channels of each stage. Stage i has stride ``2 ** (i + 2)``.
+        orientations: G, a multiple of 4.
+
+    The other arguments are ``CliffordNet``'s.
+    """
+
+    first_stride = 4
+
+    def __init__(
+        self,
+        in_channels: int = 3,
+        widths: Sequence[int] = (8, 16, 32),
+        depths: Sequence[int] = (1, 2, 2),
+        out_indices: Sequence[int] = (1, 2),
+        orientations: int = 8,
+        init_cfg: dict | None = None,
+    ) -> None:
+        if orientations % 4:
+            raise ValueError(f"orientations must be a multiple of 4, not {orientations}")
+        self.orientations = orientations
+        output = Kind.ORIENTATIONS, orientations
+        super().__init__(in_channels, widths, depths, out_indices, *output, init_cfg)
+
+    def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
+        conv, stride = (SteerableLiftingConv2d, 4) if first else (SteerableGroupConv2d, 2)
+        block = group_block(conv, in_channels, width, 2 * stride, self.orientations, stride)
+        return block.append(nn.ReLU(inplace=True))
+
+    def residual(self, width: int) -> nn.Module:
+        block = group_block(SteerableGroupConv2d, width, width, 3, self.orientations)
+        return nn.Sequential(Residual(block), nn.ReLU(inplace=True))

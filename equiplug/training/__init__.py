@@ -1,0 +1,1 @@
+"""Checkpoints that survive, and the runner that writes them."""

@@ -1,0 +1,95 @@
+"""``equiplug doctor``, and the compile on first use."""
+
+import importlib
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from equiplug.cli import main
+from equiplug.ops import library
+
+
+def faults(capsys):
+    with pytest.raises(SystemExit) as exit_:
+        main(["doctor"])
+    assert exit_.value.code == 1
+    return capsys.readouterr().out
+
+
+def test_healthy(capsys):
+    main(["doctor"])
+    printed = capsys.readouterr().out
+    assert "with ops" in printed
+    assert "6 layers match their definitions" in printed
+
+
+def test_kernels_for_a_cpu_without_avx2():
+    code = "from equiplug.nn.self_test import *; print(max(kernel_errors('cpu').values()))"
+    env = os.environ | dict(ATEN_CPU_CAPABILITY="default", ONEDNN_MAX_CPU_ISA="SSE41")
+    assert 0 < float(subprocess.check_output([sys.executable, "-c", code], env=env)) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [
+        (ModuleNotFoundError("no", name="mmcv._ext"), "built without its ops"),
+        (ImportError("undefined symbol: _ZN3c10"), "has ops for another torch"),
+    ],
+)
+def test_broken_mmcv(error, cause, monkeypatch, capsys):
+    real = importlib.import_module
+
+    def load(name, *rest):
+        if name == "mmcv._ext":
+            raise error
+        return real(name, *rest)
+
+    monkeypatch.setattr(importlib, "import_module", load)
+    printed = faults(capsys)
+    assert cause in printed
+    assert "--no-build-isolation --no-binary :all: onedl-mmcv==" in printed
+
+
+def test_changed_torch_and_no_compiler(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("torch.__version__", "9.0")
+    monkeypatch.setattr(library, "library_path", library.library_path.__wrapped__)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert "finds no no-such-compiler\n      To mend it: sudo apt-get install g++" in faults(capsys)
+
+
+def test_wrong_kernels(monkeypatch, capsys):
+    monkeypatch.setattr("equiplug.ops.coset_pool.coset_pool_definition", lambda x, _: x.mean(2))
+    assert "differ from their definitions: {'GroupCosetMaxPool'" in faults(capsys)
+
+
+COMPILE = """
+import sys, pathlib
+from equiplug.ops.library import Recipe, compile_and_load
+folder = pathlib.Path(sys.argv[1])
+compile_and_load(Recipe(folder / "csrc", cuda=False), folder / "cache")
+"""
+
+
+def test_a_killed_compile_and_two_at_once(tmp_path):
+    (tmp_path / "csrc").mkdir()
+    (tmp_path / "csrc/a.cpp").write_text("int answer() { return 42; }")
+
+    def start():
+        command = [sys.executable, "-c", COMPILE, tmp_path]
+        return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+
+    with start() as victim:
+        while not any(tmp_path.glob("cache/building-*/build.ninja")):
+            assert victim.poll() is None
+            time.sleep(0.005)
+        victim.kill()
+    both = [start(), start()]
+    said = [process.communicate()[1] for process in both]
+    assert [process.returncode for process in both] == [0, 0], said
+    assert sum("compiling the kernels" in text for text in said) == 1
+    assert len(list(tmp_path.glob("cache/*.so"))) == 1
+    assert not any(tmp_path.glob("cache/building-*"))
