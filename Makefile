@@ -83,7 +83,7 @@ data/digits data/scenes: | setup
 
 .venv/.packages: requirements.txt | .venv/.created
 	@echo "==> Installing torch, mmengine, mmdet and mmrotate (a 3 GB download)"
-	@$(RUN) uv pip install --quiet --no-deps --requirement requirements.txt
+	@$(RUN) uv pip install --quiet --no-deps --compile-bytecode --requirement requirements.txt
 	@touch $@
 
 .venv/.mmcv: .venv/.packages tools/build_mmcv.sh

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from detectors import build, oriented_batch
-from helpers import HIT_UAV_CONFIG, ROOT, equivariance_error, randn, relative_error
+from helpers import HIT_UAV_CONFIG, ROOT, PlainControl, equivariance_error, randn, relative_error
 from mmdet.structures import DetDataSample
 from mmengine import Config
 
@@ -14,7 +15,7 @@ from equiplug import nn
 from equiplug.evaluation.turn_agreement import turn_agreement
 from equiplug.geometry.boxes import angle_distance
 from equiplug.geometry.overlap import paired_iou
-from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnResNet
+from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnNet, TurnResNet
 from equiplug.models.dense_heads.points import Grid
 from equiplug.models.roi_heads.box_changes import decode, encode
 from equiplug.nn.grid import upsample
@@ -93,6 +94,15 @@ def test_a_quarter_turn_turns_the_boxes(config, changes):
     heading = any("heading" in key for key in changes)
     kept, total = agreement(eager(config, changes), [noise(77, 102)], heading)
     assert kept == total >= 6
+
+
+def test_turn_net_does_not_blur_sizes_that_its_strides_do_not_divide():
+    net, image = TurnNet(1).double().eval(), randn(1, 1, 42, 54)
+    assert relative_error(net(image)[1], net(F.pad(image, [5, 5, 3, 3]))[1]) < 1e-12
+    odd = randn(1, 1, 37, 50)
+    assert equivariance_error(lambda x: net(x)[0], odd, nn.turn_image, nn.turn_orientations) < 1e-10
+    plain = PlainControl(1, 2, 8)
+    assert equivariance_error(plain, odd, nn.turn_image, nn.turn_orientations) > 0.1
 
 
 def test_mixed_sizes_in_one_batch_turn_too():

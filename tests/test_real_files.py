@@ -134,10 +134,10 @@ def test_coco_classes_follow_the_config_and_none_vanishes(tmp_path):
     Image.fromarray(PIXELS).save(tmp_path / "é 1.PNG")
     dataset = coco_dataset(tmp_path, metainfo=dict(classes=("car", "bus")))
     assert dataset[0]["instances"][0]["bbox_label"] == 0
-    metric = CocoFileMetric(str(tmp_path / "a.json"))
-    metric.dataset_meta = dataset.metainfo
-    found = dict(img_id=0, bboxes=np.array([[-2.5, 1, 20, 9.25]]), scores=[0.9], labels=[0])
-    assert metric.compute_metrics([({}, found)])["bbox_mAP"] == 1
+    metric = CocoFileMetric(str(tmp_path / "a.json"), classwise=True)
+    metric.dataset_meta = dict(classes=("bus", "car"))
+    found = dict(img_id=0, bboxes=np.array([[-2.5, 1, 20, 9.25]]), scores=[0.9], labels=[1])
+    assert metric.compute_metrics([({}, found)])["Car_precision"] == 1
     with pytest.raises(InputError, match="has the class 'Car'"):
         coco_dataset(tmp_path, metainfo=dict(classes=("bus",)))
     assert not coco_dataset(tmp_path, metainfo=dict(classes=("bus",)), skip=["car"])[0]["instances"]

@@ -1,6 +1,7 @@
 """Train a detector or a classifier."""
 
 import argparse
+from pathlib import Path
 
 from ..errors import InputError
 from . import config
@@ -32,8 +33,12 @@ def run(args: argparse.Namespace) -> None:
                 f"--auto-scale-lr needs auto_scale_lr.base_batch_size in {args.config}"
             )
         cfg.auto_scale_lr.enable = True
+    if args.resume == "auto":
+        from ..training.runner import latest_checkpoint
+
+        # With nothing to resume, the config's own load_from still counts.
+        args.resume = latest_checkpoint(Path(cfg.work_dir))
     if args.resume:
-        cfg.resume, cfg.load_from = True, None if args.resume == "auto" else args.resume
-        if cfg.load_from:
-            config.require_checkpoint(cfg.load_from)
+        config.require_checkpoint(args.resume)
+        cfg.resume, cfg.load_from = True, args.resume
     config.build_runner(cfg, ["train_dataloader", "val_dataloader"]).train()

@@ -11,7 +11,7 @@ from .coco import MAX_COCO_BYTES, read_coco
 from .dota import LABEL_FOLDERS
 from .files import IMAGES
 from .images import image_size
-from .labels import read_objects
+from .labels import SUFFIXES, read_objects
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 
@@ -77,12 +77,17 @@ def _entries(
             (path.parent.parent, path.stem), []
         )
         in_labels = path.parent.name.lower() in map(str.lower, LABEL_FOLDERS)
-        if suffix == ".xml" or (suffix == ".txt" and (near or in_labels)):
+        if suffix in SUFFIXES and (near or in_labels or _is_annotation(path)):
             yield str(path), near, [label.name for label in read_objects(path)]
         elif suffix == ".json" and _is_coco(path):
             yield from _coco_entries(path, named)
         elif path not in images:
             found.skipped["other files"].append(str(path))
+
+
+def _is_annotation(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"<annotation" in file.read(4096).lower()
 
 
 def _is_coco(path: Path) -> bool:

@@ -6,6 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet.evaluation import CocoMetric
 from mmengine.registry import METRICS
 from pycocotools.coco import COCO
@@ -24,6 +25,14 @@ class CocoFileMetric(CocoMetric):
         super().__init__(**kwargs)
         if ann_file is not None:
             self._coco_api = CocoIndex(ann_file, self.backend_args)
+
+    def compute_metrics(self, results: list) -> dict[str, float]:
+        if isinstance(self._coco_api, CocoIndex):
+            # pycocotools sorts the ids, and CocoMetric names each class's AP by their order.
+            ids = self._coco_api.get_cat_ids(self.dataset_meta["classes"])
+            self.cat_ids, places = sorted(ids), np.argsort(np.argsort(ids))
+            results = [(gt, dict(found, labels=places[found["labels"]])) for gt, found in results]
+        return super().compute_metrics(results)
 
 
 def class_scores(labels: Path, detections: Path) -> dict[str, dict[str, float]]:

@@ -18,6 +18,8 @@ from .spectra import GroupBasis
 from .turning_conv import TurningConv
 
 MAX_ORIENTATIONS = 64
+#: Orientations times kernel size. Beyond it a group convolution's tables take gigabytes.
+MAX_SPAN = 1024
 
 
 class _SpectralConv(TurningConv):
@@ -32,6 +34,8 @@ class _SpectralConv(TurningConv):
             raise ValueError(
                 f"orientations must be at most {MAX_ORIENTATIONS}, not {basis.orientations}"
             )
+        if basis.inputs * basis.size > MAX_SPAN:
+            raise ValueError(f"orientations times kernel_size must be at most {MAX_SPAN}")
         self.basis, self.orientations = basis, basis.orientations
         self.weight = nn.Parameter(torch.empty(out_channels, basis.features, in_channels))
         self.reset_parameters()

@@ -28,7 +28,7 @@ from .winograd import Winograd
 # What the steps cost, in multiplications of a matrix product, on a CPU with AVX2.
 _MOVE = 35  # a value's pass through analysis or synthesis
 _READ, _MAKE = 20, 80  # a transformed weight's trip from memory; making it, and its gradient
-_CALL = 12e6  # the Python around the kernels
+_CALL = 30e6  # the Python around the kernels
 #: The launches of analysis and synthesis on a GPU. An estimate: no GPU has timed it.
 _LAUNCHES = 2e9
 
@@ -121,7 +121,8 @@ def _cheapest(
     spectra = (rotations + products) * (inputs * math.prod(geometry.stride) + outputs)
     costs: dict[Form, float] = {Dense(geometry): cost(1, rotations**2 * taps, 0)}
     square = all(a == b for a, b in (size, *geometry))
-    if cpu and not rounded and square and geometry.dilation == (1, 1):
+    small = size[0] <= 7 and rotations <= 16  # the tables grow with the square of both
+    if cpu and not rounded and square and small and geometry.dilation == (1, 1):
         layout = size[0], geometry.stride[0], geometry.padding[0]
         costs[Winograd(1, *layout)] = cost(
             1, products * taps, spectra + products * taps * inputs / 4

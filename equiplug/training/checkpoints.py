@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine import fileio
 from mmengine.logging import HistoryBuffer
 from mmengine.runner import CheckpointLoader
@@ -38,6 +39,8 @@ def _plain(value: Any) -> Any:
         return _plain(vars(value))
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items() if not callable(item)}
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fi":  # such as a long log
+        return torch.tensor(value)
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
     if isinstance(value, list | tuple):
@@ -78,7 +81,7 @@ def _upgrade(checkpoint: dict, source: str) -> None:
     checkpoint["meta"].pop("config", None)  # which mmengine would execute when it resumes
     logs = checkpoint.get("message_hub", {}).get("log_scalars", {})
     for name, log in logs.items():
-        logs[name] = HistoryBuffer(log["_log_history"], log["_count_history"])
+        logs[name] = HistoryBuffer(*(np.asarray(log[f"_{x}_history"]) for x in ("log", "count")))
 
 
 def load_weights(

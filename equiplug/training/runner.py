@@ -1,6 +1,7 @@
 """mmengine's runner, made to lose nothing when it is killed or the disk fills."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,7 +59,7 @@ class SafeRunner(Runner):
 
     def load_or_resume(self) -> None:
         if self._resume and self._load_from is None:  # type: ignore[has-type]
-            self._load_from = _latest(Path(self.work_dir))
+            self._load_from = latest_checkpoint(Path(self.work_dir))
             self._resume = self._load_from is not None
         super().load_or_resume()
 
@@ -75,7 +76,7 @@ class SafeRunner(Runner):
         return checkpoint
 
 
-def _latest(folder: Path) -> str | None:
+def latest_checkpoint(folder: Path) -> str | None:
     """mmengine's note of it may be cut short, or name a folder that has moved."""
     note = folder / "last_checkpoint"
     named = note.read_text().strip() if note.is_file() else ""
@@ -84,8 +85,11 @@ def _latest(folder: Path) -> str | None:
             return str(path)
     if "://" in named:
         return named
-    found = [*folder.glob("epoch_*.pth"), *folder.glob("iter_*.pth")]
-    return str(max(found, key=lambda path: int(path.stem.split("_")[1]))) if found else None
+    found = filter(
+        None, (re.fullmatch(r"(?:epoch|iter)_(\d+)", p.stem) for p in folder.glob("*.pth"))
+    )
+    last = max(found, key=lambda name: int(name[1]), default=None)
+    return str(folder / f"{last[0]}.pth") if last else None
 
 
 class _Undeleting:

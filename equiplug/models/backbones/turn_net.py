@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+import torch.nn.functional as F
 from mmengine.registry import MODELS
-from torch import nn
+from torch import Tensor, nn
 
 from ...nn import SteerableGroupConv2d, SteerableLiftingConv2d
 from ..blocks import Residual, group_block
@@ -40,6 +41,13 @@ class TurnNet(StagedNet):
         self.orientations = orientations
         output = Kind.ORIENTATIONS, orientations
         super().__init__(in_channels, widths, depths, out_indices, *output, init_cfg)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        # To a multiple of the stride, or one more, which the first layer takes up. Otherwise each
+        # strided layer would centre its windows by a blur, and accuracy would depend on the size.
+        stride = self.produces.strides[-1]
+        top, left = ((-side % stride + 1) // 2 for side in x.shape[-2:])
+        return super().forward(F.pad(x, [left, left, top, top]))
 
     def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
         conv, stride = (SteerableLiftingConv2d, 4) if first else (SteerableGroupConv2d, 2)
