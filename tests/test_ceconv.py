@@ -124,7 +124,7 @@ def test_network_is_equivariant_before_and_after_training(n, separable, device):
 
 def test_evaluation_stays_exact_in_reduced_precision(device):
     layer = nn.CEConv2d(3, 3, 32, 32, 3, padding=1).to(device)
-    x = randn(2, 32, 3, 20, 20, device=device, dtype=torch.float32)
+    x = randn(2, 32, 3, 36, 36, device=device, dtype=torch.float32)
     with torch.autocast(device.type, dtype=torch.bfloat16):
         assert layer(x).dtype == torch.bfloat16
         layer(x).sum().backward()

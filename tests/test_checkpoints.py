@@ -156,5 +156,5 @@ def test_a_damaged_checkpoint_is_named(tmp_path, capsys):
     path = tmp_path / "cut.pth"
     torch.save(dict(state_dict=Model().state_dict()), path)
     path.write_bytes(path.read_bytes()[:300])
-    arguments = "export", "faster-rcnn_ci_digits-quick", path, "--out", tmp_path / "a.onnx"
+    arguments = "check", "faster-rcnn_ci_digits-quick", path
     assert f"cannot load {path}" in refusal(capsys, *arguments)
