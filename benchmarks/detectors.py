@@ -8,6 +8,7 @@ import argparse
 import contextlib
 import copy
 import io
+import logging
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -23,7 +24,7 @@ from mmrotate.structures import RotatedBoxes
 from peers import with_expanded_filters
 from PIL import Image
 from tables import Row, print_table
-from timing import Job, race
+from timing import Job, race, seconds
 
 from equiplug import cli
 from equiplug.cli import config
@@ -32,7 +33,7 @@ from equiplug.inference.inputs import list_images
 
 COLOR = "faster-rcnn_ci-r50_color-fpn_1x_coco"
 RESNET_18 = {"model.backbone.depth": 18, "model.neck.in_channels": [64, 128, 256, 512]}
-#: Ours proposes 20 to 30 boxes on an image of HIT-UAV, and the stock detector always 300.
+#: Ours proposes about 20 boxes on a crowded image of HIT-UAV, and the stock detector always 300.
 ORIENTED = {
     "clifford-rcnn_hit-uav": {
         "model.test_cfg.rpn.score_thr": 0,
@@ -108,7 +109,7 @@ def color_rows() -> Iterator[Row]:
 
 def oriented_rows() -> Iterator[Row]:
     pair = [(cfg, detector.model) for cfg, detector in map(_untrained, ORIENTED, ORIENTED.values())]
-    for shape in [(4, 256, 320), (1, 1024, 1024)]:
+    for shape in [(4, 256, 320), (1, 512, 640)]:
         yield _row("Clifford R-CNN", pair, _inference, _step, *shape)
 
 
@@ -124,7 +125,7 @@ def print_commands(folder: Path, budget: float) -> None:
 
     for name, options in ORIENTED.items():
         torch.save(_untrained(name, options)[1].model.state_dict(), folder / f"{name}.pth")
-    for count, height, width in [(1, 512, 640), (1, 2048, 2560)]:
+    for count, height, width in [(1, 512, 640), (1, 1280, 1600)]:
         source = folder / f"{width}.png"
         Image.fromarray(np.random.randint(256, size=(height, width), dtype=np.uint8)).save(source)
         ours, peer = race([partial(predict, name, source, 640) for name in ORIENTED], budget, 3)
@@ -133,14 +134,11 @@ def print_commands(folder: Path, budget: float) -> None:
 
 def print_trained(ours: str, peer: str, images: Path) -> None:
     paths = list_images([images])
-
-    def job(name: str, checkpoint: str) -> Job:
-        detector = Detector(config.read(name), checkpoint)
-        pixels = [detector.read(path) for path in paths]
-        return lambda: [detector(image) for image in pixels]
-
-    times = race([job(*pair) for pair in zip(ORIENTED, (ours, peer), strict=True)], 0, 1)
-    first, second = (1e3 * time / len(paths) for time in times)
+    pair = [
+        Detector(config.read(name), file) for name, file in zip(ORIENTED, (ours, peer), strict=True)
+    ]
+    times = [[seconds(partial(x, x.read(path))) for x in pair] for path in [paths[0], *paths]]
+    first, second = 1e3 * np.mean(times[1:], axis=0)
     print(f"An image takes {first:.0f} ms, and {second:.0f} ms in the peer: {second / first:.2f}x")
 
 
@@ -152,6 +150,7 @@ def main() -> None:
     parser.add_argument("--trained", nargs=3, metavar=("OURS.pth", "PEER.pth", "IMAGES"))
     args = parser.parse_args()
     torch.manual_seed(0)
+    logging.disable(logging.WARNING)
     if args.trained:
         return print_trained(*args.trained[:2], Path(args.trained[2]))
     if "color" in args.only:
