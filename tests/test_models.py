@@ -60,7 +60,7 @@ def test_a_new_process_finds_the_parts(scope, imports, prefix):
 @pytest.mark.parametrize("scope", ["mmdet", "mmrotate"])
 def test_every_part_has_both_names(scope):
     registries = importlib.import_module(f"{scope}.registry")
-    kinds = ("MODELS", "DATASETS", "TRANSFORMS", "METRICS", "VISUALIZERS")
+    kinds = ("MODELS", "DATASETS", "TRANSFORMS", "METRICS", "VISUALIZERS", "RUNNERS")
     init_default_scope(scope)
     for name in models.__all__:
         (registry,) = (r for r in (getattr(registries, kind) for kind in kinds) if r.get(name))

@@ -157,7 +157,7 @@ def test_class_scores(tmp_path):
     box = dict(image_id=1, bbox=[0, 0, 10, 10], area=100, iscrowd=0)
     labels = dict(
         info={},
-        images=[dict(id=1)],
+        images=[dict(id=1, file_name="a.png", width=20, height=20)],
         categories=[dict(id=i, name=name) for i, name in enumerate("abc", 1)],
         annotations=[dict(box, id=i, category_id=i) for i in (1, 2)],
     )
