@@ -65,6 +65,14 @@ def test_compiles_to_one_graph(network, images):
     assert_same(results(network, images, compiled), results(network, images))
 
 
+def test_the_default_compiler_lowers_ceconv(images):
+    network = color().to(images.device)
+    torch._dynamo.reset()
+    assert_same(
+        results(network, images, torch.compile(network, fullgraph=True)), results(network, images)
+    )
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast(network, images, dtype):
     expected = network(images)

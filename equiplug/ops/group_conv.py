@@ -45,7 +45,7 @@ def dense_conv(
     image: Tensor, bank: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
 ) -> Tensor:
     """Convolves a 4-D image with G x C' filters, giving (N, C', G, H', W')."""
-    bias = None if bias is None else torch.cat([bias] * rotations)
+    bias = None if bias is None else bias.repeat(rotations)
     return from_image(F.conv2d(image, bank, bias, *geometry), rotations)
 
 
