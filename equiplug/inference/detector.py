@@ -40,8 +40,9 @@ class Detector:
         """Without a checkpoint the weights are random."""
         init_default_scope(cfg.get("default_scope", "mmdet"))
         self.model = MODELS.build(cfg.model)
-        saved = {} if checkpoint is None else read_checkpoint(checkpoint)
+        saved = {}
         if checkpoint is not None:
+            saved = read_checkpoint(checkpoint)
             load_weights(self.model, saved, checkpoint)
         self.model.to(get_device()).eval()
         meta = saved.get("meta", {}).get("dataset_meta") or cfg.test_dataloader.dataset.get(

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .checks import check_int, check_tensor
+from .constants import constant
 from .stencil import Stencil, stencil
 from .transform import analyse, synthesise
 
@@ -43,6 +44,12 @@ def _basis(n: int, which: int) -> Tensor:
 
 def fourier_stencil(n: int, which: int, like: Tensor) -> Stencil:
     return stencil(_basis, n, which, like=like)
+
+
+def fourier_filters(weight: Tensor) -> Tensor:
+    """(C', C, G, k, k) to (F, C', k, k, C): the filter of each product."""
+    table = constant(fourier_tables, weight.shape[2], like=weight)[FILTERS].to(weight.dtype)
+    return torch.einsum("fg,ocgyx->foyxc", table, weight)
 
 
 def group_fourier_analysis(x: Tensor) -> Tensor:

@@ -13,10 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .constants import constant
 from .fourier import (
-    FILTERS,
-    fourier_tables,
+    fourier_filters,
     group_fourier_analysis,
     group_fourier_synthesis,
     product_count,
@@ -70,8 +68,7 @@ class Fourier:
     geometry: Geometry
 
     def filters(self, weight: Tensor) -> Tensor:
-        table = constant(fourier_tables, weight.shape[2], like=weight)[FILTERS].to(weight.dtype)
-        return torch.einsum("fg,ocgyx->foyxc", table, weight).flatten(0, 1).permute(0, 3, 1, 2)
+        return fourier_filters(weight).flatten(0, 1).permute(0, 3, 1, 2)
 
     def convolve(self, x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
         if bias is not None:  # a constant over G has frequency 0, which is the first product

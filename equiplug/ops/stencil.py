@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .constants import constant, table_dtype, without_dust
+from .constants import as_table, constant, table_dtype, without_dust
 from .library import has_kernels, kernels
 
 #: A tap's component, row and column share 31 bits (``Tap`` in csrc/transform.h).
@@ -61,7 +61,7 @@ def stencil(build: Callable[..., Tensor | Sequence[Tensor]], *args: Any, like: T
 
 def stencil_of(basis: Tensor, like: Tensor) -> Stencil:
     """For a basis that may differ on the next call. It never waits for a GPU."""
-    basis = basis.to(table_dtype(like.dtype))
+    basis = as_table(basis, like)
     if not has_kernels(like):
         return Stencil(basis)
     return Stencil(basis, *(_Stages.of([_terms(table)]) for table in (basis, _adjoint(basis))))

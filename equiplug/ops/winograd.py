@@ -15,7 +15,15 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
 from .constants import constant
-from .fourier import ANALYSIS, FILTERS, SYNTHESIS, fourier_stencil, fourier_tables, product_count
+from .fourier import (
+    ANALYSIS,
+    FILTERS,
+    SYNTHESIS,
+    fourier_filters,
+    fourier_stencil,
+    fourier_tables,
+    product_count,
+)
 from .layout import empty
 from .mix import add_block_gradients, arranged, mix
 from .scratch import Slot, scratch
@@ -68,8 +76,7 @@ class Winograd:
     def filters(self, weight: Tensor) -> Tensor:
         outputs, _, rotations = weight.shape[:3]
         if self.block == 1:
-            table = constant(fourier_tables, rotations, like=weight)[FILTERS]
-            return arranged(torch.einsum("fg,ocgyx->foyxc", table, weight).flatten(2))
+            return arranged(fourier_filters(weight).flatten(2))
         table = constant(_filter_table, rotations, self.block, like=weight)
         return arranged((table @ weight.flatten(2).flatten(0, 1).T).unflatten(1, (outputs, -1)))
 
