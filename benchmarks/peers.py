@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -40,10 +41,11 @@ def with_expanded_filters(model: nn.Module) -> nn.Module:
     """A copy whose CEConvs are channels-last dense convolutions, expanded once for evaluation."""
 
     def forward(layer: CEConv2d, x: Tensor) -> Tensor:
-        form = Dense((layer.stride, layer.padding, layer.dilation))
-        if layer.training and layer.weight.requires_grad:
-            return form.convolve(x, form.filters(layer.weight), layer.bias)
-        return form.convolve(x, layer.expanded, layer.bias)
+        trains = layer.training and layer.weight.requires_grad
+        return (expand(layer) if trains else layer.expanded)(x)
+
+    def expand(layer: CEConv2d) -> Callable[[Tensor], Tensor]:
+        return Dense((layer.stride, layer.padding, layer.dilation)).bind(layer.weight, layer.bias)
 
     class Expanded(CEConv2d):
         pass
@@ -52,7 +54,7 @@ def with_expanded_filters(model: nn.Module) -> nn.Module:
     model = copy.deepcopy(model)
     for layer in model.modules():
         if isinstance(layer, CEConv2d) and not layer.lifting:
-            layer.expanded = Dense(None).filters(layer.weight.detach())
+            layer.expanded = torch.no_grad()(expand)(layer)
             # Last among the bases, so that a subclass's own steps still run.
             bases = (Expanded,) if type(layer) is CEConv2d else (type(layer), Expanded)
             layer.__class__ = type("ExpandedConv", bases, {})

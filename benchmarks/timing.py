@@ -2,15 +2,16 @@
 
 import functools
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from equiplug.ops import scratch
 from equiplug.ops.library import kernels
 
 Job = Callable[[], object]
@@ -53,16 +54,14 @@ def race(jobs: Sequence[Job], budget: float, least: int = 5) -> list[float]:
 
 
 def peak_megabytes(job: Job) -> float:
-    """The most that torch holds for the job at once, with our scratch memory."""
+    """The most that torch holds for the job at once."""
     if torch.cuda.is_initialized():
         before = torch.cuda.memory_allocated()
         torch.cuda.reset_peak_memory_stats()
         job()
         return (torch.cuda.max_memory_allocated() - before) / 1e6
-    scratch.release()
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         job()
-        scratch.release()
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]
     changes = (event.nbytes() for event in sorted(events, key=lambda event: event.start_ns()))
     return max(itertools.accumulate(changes, initial=0)) / 1e6
@@ -78,18 +77,17 @@ def machine_rate() -> float:
 
 
 def share_of_rate(job: Job, time: float) -> float:
-    """Counting only the matrix products and convolutions that the job really does."""
+    """Counting only the matrix products and convolutions that a forward job really does."""
     return _operations(job) / time / machine_rate()
 
 
 def _operations(job: Job) -> int:
-    def count(source: torch.Size, blocks: list[torch.Size]) -> int:
-        return 2 * source[0] * sum(block.numel() for block in blocks)
+    def forward(*arguments: Any, out_shape: tuple, **_: Any) -> int:
+        blocks, (*_, name, _, settings, _), out = arguments[2], arguments, out_shape[0]
+        side = settings[0] if name == "synthesis" else 1
+        return 2 * blocks.numel() * out[0] * math.prod(math.ceil(n / side) for n in out[3:])
 
-    ours = {
-        kernels().mix: lambda source, blocks, *_, **__: count(source, blocks),
-        kernels().mix_backward: lambda source, _, totals, **__: count(source, totals),
-    }
+    ours = {kernels().fused_conv: forward}
     counter = FlopCounterMode(display=False, custom_mapping=ours)
     counter.mod_tracker = _NoModules()  # its hooks refuse autograd.grad
     with counter:

@@ -6,42 +6,49 @@
 
 namespace equiplug {
 
-// What backward needs at each site: the bin and the probe that were used, and five derivatives.
-enum CliffordState {
-  kBin,
-  kProbe,
-  kLengthByBin,
-  kLengthByNeighbours,  // by the next bin's response less the previous one's
-  kLengthByPhi,
-  kPhiByConv0,
-  kPhiByConv2,
-  kCliffordStateSize
-};
-
 template <class T>
 struct CliffordStep {
   using Real = real_t<T>;
-  Field<T> x, out;
-  Field<Real> state;       // absent in inference
-  const Real* directions;  // (bins, 2)
-  int quarter;             // bins / 4
-  Real min_cosine, threshold;
+  // The state is the bin with its neighbours' difference, and the probe with 1 / |(conv0, conv2)|.
+  static constexpr int kTables = 1, kSettings = 4, kState = 2;
+  static constexpr int kBackwards = 4;  // added to the probe where the length is negative
+  int quarter;                          // bins / 4
+  Directions<Real> directions;
+  Real min_cosine, threshold, per_angle;
   bool taylor, rectify;
+
+  // The settings are max_angle, threshold, taylor and rectify.
+  CliffordStep(const Tensor& like, int64_t coefficients, TensorList tables, const double* settings)
+      : quarter(count_filters(coefficients, 1) - 1),
+        directions(tables[0], like, 4 * quarter),
+        // No cosine is under -2, whereas rounding can take one under -1.
+        min_cosine(settings[0] < M_PI ? std::cos(settings[0]) : -2),
+        threshold(settings[1]),
+        per_angle(quarter / M_PI),  // Eq. 5.9
+        taylor(settings[2]),
+        rectify(settings[3]) {}
 
   template <class V>
   struct Probe {
-    V conv0, conv2, opposite, index, x, y;
+    Vector<V> conv;  // conv0 and conv2
+    V opposite;
+    Index<V> index;
   };
-  // The bin nearest to phi, with the cosine and sine of the angle from it to phi.
   template <class V>
   struct Bin {
-    V cosine, sine, index, response, difference;
+    V response, difference;  // the next bin's response less the previous one's
+    Index<V> index;
+  };
+  // The length at phi, by a bin's response and by its difference (Eq. 5.5 and 5.6).
+  template <class V>
+  struct Correction {
+    V by_response, by_difference;
   };
 
   template <class V>
-  EQUIPLUG_INLINE void run(Site at) const {
-    const int bins = 4 * quarter;
-    const QuarterTurns<T> turns{x[at], quarter + 1};
+  EQUIPLUG_INLINE void forward(Fiber<T> x, Fiber<T> out, Fiber<Real> state, bool training) const {
+    const int bins = directions.bins;
+    const QuarterTurns<T> turns{x, quarter + 1};
     V ring[kMaxProbes + 2], conv2[4];
     V* responses = ring + 1;  // responses[-1] and responses[bins] wrap around
     for (int i = 0; i < quarter; ++i) turns.respond(1 + i, responses + i, quarter);
@@ -50,146 +57,98 @@ struct CliffordStep {
     responses[bins] = responses[0];
 
     const auto probe = best_probe(responses, conv2);
-    const V norm = square_root(probe.conv0 * probe.conv0 + probe.conv2 * probe.conv2);
-    const auto silent = ((absolute(probe.conv0) < threshold) & (absolute(probe.conv2) < threshold)) |
-        (norm <= tiny<Real>()) | (probe.conv0 < min_cosine * norm) |
-        ties<Real>(probe.conv0, probe.opposite);
+    const auto conv = probe.conv;
+    const V norm = conv.length();
+    const auto silent = ((absolute(conv.x) < threshold) & (absolute(conv.y) < threshold)) |
+        (norm <= tiny<Real>()) | (conv.x < min_cosine * norm) | ties<Real>(conv.x, probe.opposite);
     const V inverse = silent ? V{} : Real(1) / norm;
-    const V cosine = probe.conv0 * inverse, sine = probe.conv2 * inverse;
-    const V along_x = probe.x * cosine - probe.y * sine, along_y = probe.x * sine + probe.y * cosine;
+    const auto towards = conv.turned(axis<V>(probe.index)), along = towards * inverse;
 
-    const auto bin = nearest_bin(responses, along_x, along_y);
-    const Real per_angle = bins / Real(4 * M_PI);  // Eq. 5.9
-    V gain = splat<V>(Real(1)), by_neighbours = {};
-    V length = bin.response;
-    if (taylor) {
-      by_neighbours = per_angle * small_angle<Real>(bin.sine, bin.cosine);
-      length += by_neighbours * bin.difference;
-    } else {
-      gain = silent ? V{} : Real(1) / bin.cosine;
-      length *= gain;
-    }
+    const auto bin = nearest_bin(responses, towards);
+    const auto correction = correct(along, bin.index);
+    V length = correction.by_response * bin.response + correction.by_difference * bin.difference;
     if (rectify) length = length < V{} ? V{} : length;
-    out[at].set(0, length * along_x);
-    out[at].set(1, length * along_y);
+    (along * length).write(out);
 
-    if (!state.data) return;
-    const auto saved = state[at];
-    // Backward sees only the vector, whose length is the absolute value.
-    const V sign = splat<V>(Real(1)) - (length < V{} ? splat<V>(Real(2)) : V{});
-    saved.set(kBin, bin.index);
-    saved.set(kProbe, probe.index);
-    saved.set(kLengthByBin, sign * gain);
-    saved.set(kLengthByNeighbours, sign * by_neighbours);
-    saved.set(kLengthByPhi, sign * gain * per_angle * bin.difference);
-    saved.set(kPhiByConv0, -sine * inverse);  // Eq. 5.10
-    saved.set(kPhiByConv2, cosine * inverse);
+    if (!training) return;
+    Tagged<V>{bin.difference, bin.index}.write(state, 0);
+    Tagged<V>{inverse, length < V{} ? probe.index + kBackwards : probe.index}.write(state, 1);
+  }
+
+  template <class V>
+  EQUIPLUG_INLINE void backward(
+      const PolarGradient<V>& d, Fiber<Real> state, Fiber<T> grad_x) const {
+    const auto [difference, bin] = Tagged<V>::of(state, 0);
+    const auto [inverse, flagged] = Tagged<V>::of(state, 1);
+    const Index<V> probe = flagged & (kBackwards - 1);
+    const V sign = flagged == probe ? splat<V>(Real(1)) : splat<V>(Real(-1));
+    const auto along = d.direction * sign;
+    const auto correction = correct(along, bin);
+    const V d_bin = sign * d.length * correction.by_response;
+    const V d_after = sign * d.length * correction.by_difference;
+    const V d_phi = d.angle + d_bin * per_angle * difference;
+    const auto conv = along.seen_from(axis<V>(probe));
+    const V d_conv0 = -d_phi * inverse * conv.y, d_conv2 = d_phi * inverse * conv.x;  // Eq. 5.10
+
+    const Index<V> before = directions.before(bin), after = directions.after(bin);
+    const QuarterTurns<T> turns{grad_x, quarter + 1};
+    V grads[4];
+    for (int filter = 0; filter < quarter; ++filter) {
+      for (int q = 0; q < 4; ++q) {
+        const int index = q * quarter + filter;
+        grads[q] = bin == index ? d_bin
+            : after == index    ? d_after
+            : before == index   ? -d_after
+                                : V{};
+        if (filter == 0) grads[q] += probe == q ? d_conv0 : V{};
+      }
+      turns.collect(1 + filter, grads);
+    }
+    for (int q = 0; q < 4; ++q) grads[q] = probe == q ? d_conv2 : V{};
+    turns.collect(0, grads);
+  }
+
+  template <class V>
+  EQUIPLUG_INLINE Vector<V> axis(Index<V> probe) const {
+    return directions.template at<V>(probe * quarter);
   }
 
   template <class V>
   EQUIPLUG_INLINE Probe<V> best_probe(const V* responses, const V* conv2) const {
-    Probe<V> best{responses[0], conv2[0], responses[2 * quarter], {}, splat<V>(Real(1)), {}};
+    Probe<V> best{{responses[0], conv2[0]}, responses[2 * quarter], Index<V>{}};
     for (int q = 1; q < 4; ++q) {
-      const int bin = q * quarter;
-      const auto wins = responses[bin] > best.conv0;
-      best.conv0 = wins ? responses[bin] : best.conv0;
-      best.conv2 = wins ? conv2[q] : best.conv2;
+      const auto wins = responses[q * quarter] > best.conv.x;
+      best.conv.x = wins ? responses[q * quarter] : best.conv.x;
+      best.conv.y = wins ? conv2[q] : best.conv.y;
       best.opposite = wins ? responses[(q ^ 2) * quarter] : best.opposite;
-      best.index = wins ? splat<V>(Real(q)) : best.index;
-      best.x = wins ? splat<V>(directions[2 * bin]) : best.x;
-      best.y = wins ? splat<V>(directions[2 * bin + 1]) : best.y;
+      best.index = wins ? Index<V>{} + q : best.index;
     }
     return best;
   }
 
   template <class V>
-  EQUIPLUG_INLINE Bin<V> nearest_bin(const V* responses, V along_x, V along_y) const {
+  EQUIPLUG_INLINE Bin<V> nearest_bin(const V* responses, Vector<V> towards) const {
     Bin<V> best{};
-    V index = {};
-    for (int i = 0; i < 4 * quarter; ++i, index += Real(1)) {
-      const Real x = directions[2 * i], y = directions[2 * i + 1];
-      const V cosine = along_x * x + along_y * y;
-      const auto wins = cosine > best.cosine;
-      best.cosine = wins ? cosine : best.cosine;
-      best.sine = wins ? along_y * x - along_x * y : best.sine;
+    V nearest = {};
+    Index<V> index = {};
+    for (int i = 0; i < directions.bins; ++i, index += 1) {
+      const V cosine = directions.cosine(towards, i);
+      const auto wins = cosine > nearest;
+      nearest = wins ? cosine : nearest;
       best.index = wins ? index : best.index;
       best.response = wins ? responses[i] : best.response;
       best.difference = wins ? responses[i + 1] - responses[i - 1] : best.difference;
     }
     return best;
   }
-};
 
-template <class T>
-struct CliffordStepBackward {
-  using Real = real_t<T>;
-  Field<T> grad, out;
-  Field<Real> state;
-  Field<T> grad_x;
-  int quarter;
-
+  // `along` is phi's unit vector, or zero.
   template <class V>
-  EQUIPLUG_INLINE void run(Site at) const {
-    const auto saved = [fiber = state[at]](int i) { return fiber.template get<V>(i); };
-    const PolarGradient<V> d(grad[at], out[at]);
-    const V d_phi = d.angle + d.length * saved(kLengthByPhi);
-    const V d_bin = d.length * saved(kLengthByBin);
-    const V d_after = d.length * saved(kLengthByNeighbours);
-    const V d_conv0 = d_phi * saved(kPhiByConv0), d_conv2 = d_phi * saved(kPhiByConv2);
-
-    const Real last = 4 * quarter - 1;
-    const V bin = saved(kBin), probe = saved(kProbe);
-    const V before = bin == V{} ? splat<V>(last) : bin - Real(1);
-    const V after = bin == last ? V{} : bin + Real(1);
-    const QuarterTurns<T> turns{grad_x[at], quarter + 1};
-    V grads[4];
-    for (int filter = 0; filter < quarter; ++filter) {
-      for (int q = 0; q < 4; ++q) {
-        const Real index = q * quarter + filter;
-        grads[q] = bin == index ? d_bin : after == index ? d_after : before == index ? -d_after : V{};
-        if (filter == 0) grads[q] += probe == Real(q) ? d_conv0 : V{};
-      }
-      turns.collect(1 + filter, grads);
-    }
-    for (int q = 0; q < 4; ++q) grads[q] = probe == Real(q) ? d_conv2 : V{};
-    turns.collect(0, grads);
+  EQUIPLUG_INLINE Correction<V> correct(Vector<V> along, Index<V> bin) const {
+    const auto epsilon = along.seen_from(directions.template at<V>(bin));
+    if (taylor) return {splat<V>(Real(1)), per_angle * small_angle<Real>(epsilon.y, epsilon.x)};
+    return {epsilon.x == V{} ? V{} : Real(1) / epsilon.x, V{}};
   }
 };
-
-template <class Backend>
-void clifford_step(
-    const Tensor& x,
-    const Tensor& directions,
-    double max_angle,
-    double threshold,
-    bool taylor,
-    bool rectify,
-    const Tensor& out,
-    const OptionalTensor& state) {
-  const int quarter = count_filters(x, "x", 1) - 1;
-  check_directions(directions, 4 * quarter, x);
-  check_vectors(out, state, kCliffordStateSize, x);
-  // No cosine is under -2, whereas rounding can take one under -1.
-  const double min_cosine = max_angle < M_PI ? std::cos(max_angle) : -2;
-  EQUIPLUG_DISPATCH(x, "clifford_step", [&] {
-    using Real = real_t<scalar_t>;
-    const CliffordStep<scalar_t> kernel{
-        x, out, state, directions.data_ptr<Real>(), quarter, Real(min_cosine), Real(threshold),
-        taylor, rectify};
-    Backend::for_each_site(kernel, {out, x, state.value_or(out)});
-  });
-}
-
-template <class Backend>
-void clifford_step_backward(
-    const Tensor& grad, const Tensor& out, const Tensor& state, const Tensor& grad_x) {
-  const int quarter = count_filters(grad_x, "grad_x", 1) - 1;
-  check_sites(grad, "grad", grad_x, 2);
-  check_vectors(out, state, kCliffordStateSize, grad_x);
-  EQUIPLUG_DISPATCH(grad, "clifford_step_backward", [&] {
-    const CliffordStepBackward<scalar_t> kernel{grad, out, state, grad_x, quarter};
-    Backend::for_each_site(kernel, {grad_x, grad, out, state});
-  });
-}
 
 }  // namespace equiplug

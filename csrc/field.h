@@ -4,65 +4,113 @@
 #include <ATen/Dispatch.h>
 #include <ATen/OpMathType.h>
 #include <ATen/core/Tensor.h>
-
-#include <initializer_list>
+#include <c10/core/DeviceGuard.h>
 
 #include "lanes.h"
 
-// Runs the lambda with `scalar_t` set to the tensor's dtype.
-#define EQUIPLUG_DISPATCH(tensor, name, ...) \
-  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, (tensor).scalar_type(), name, __VA_ARGS__)
+// Runs the lambda on the tensor's device, with `scalar_t` set to a dtype: by default the tensor's.
+#define EQUIPLUG_DISPATCH_AS(dtype, tensor, name, ...) \
+  const c10::DeviceGuard guard((tensor).device());     \
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, dtype, name, __VA_ARGS__)
+#define EQUIPLUG_DISPATCH(tensor, ...) \
+  EQUIPLUG_DISPATCH_AS((tensor).scalar_type(), tensor, __VA_ARGS__)
 
 namespace equiplug {
 
 using at::Tensor;
+using at::TensorList;
 using OptionalTensor = c10::optional<Tensor>;
 
 // Half-precision values are computed on in float.
 template <class T>
 using real_t = at::opmath_type<T>;
 
-// One channel of one pixel. A pack covers this site and the next ones in memory.
+// One channel of one pixel. A pack covers this site and the next ones in memory or, if it is
+// `spread`, the next ones of its row.
 struct Site {
   int64_t n, c, h, w;
+  bool spread = false;
 };
 
 // The G values at one site.
 template <class T>
 struct Fiber {
   T* data;
-  int64_t stride;
+  int64_t stride, lane_step;
+  bool spread;
 
   template <class V>
   EQUIPLUG_INLINE V get(int64_t g) const {
-    return load<V>(data + g * stride);
+    return spread ? gather<V>(data + g * stride, lane_step) : load<V>(data + g * stride);
   }
   template <class V>
   EQUIPLUG_INLINE void set(int64_t g, V value) const {
-    store(data + g * stride, value);
+    spread ? scatter(data + g * stride, lane_step, value) : store(data + g * stride, value);
   }
 };
 
+// A number for each axis.
+struct Extent {
+  int64_t n, c, g, h, w;
+
+  static Extent of(at::IntArrayRef axes) { return {axes[0], axes[1], axes[2], axes[3], axes[4]}; }
+};
+
+// A rectangle of some images: where it starts, and its size.
+struct Tile {
+  int64_t n, h, w, images, rows, columns;
+
+  int64_t count() const { return images * rows * columns; }
+};
+
+// An absent field has no data, and suits any walk through memory.
 template <class T>
 struct Field {
   T* data = nullptr;
-  int64_t n = 0, c = 0, g = 0, h = 0, w = 0;  // strides
+  Extent size{}, step{1, 1, 1, 1, 1};
 
-  Field(const Tensor& t)
-      : data(t.data_ptr<T>()),
-        n(t.stride(0)),
-        c(t.stride(1)),
-        g(t.stride(2)),
-        h(t.stride(3)),
-        w(t.stride(4)) {}
-  Field(const OptionalTensor& t) {
-    if (t) *this = Field(*t);
-  }
+  Field() = default;
+  Field(T* data, Extent size, Extent step) : data(data), size(size), step(step) {}
+  Field(const Tensor& t) : Field(t.data_ptr<T>(), Extent::of(t.sizes()), Extent::of(t.strides())) {}
+  Field(const OptionalTensor& t) : Field(t ? Field(*t) : Field()) {}
 
   EQUIPLUG_INLINE Fiber<T> operator[](Site at) const {
-    return {data + at.n * n + at.c * c + at.h * h + at.w * w, g};
+    return {
+        data + at.n * step.n + at.c * step.c + at.h * step.h + at.w * step.w, step.g, step.w,
+        at.spread};
+  }
+
+  Field part(const Tile& tile) const {
+    if (!data) return {};
+    const Extent extent{tile.images, size.c, size.g, tile.rows, tile.columns};
+    return {(*this)[{tile.n, 0, tile.h, tile.w}].data, extent, step};
   }
 };
+
+// Marks a kernel whose fields have different sites, so that its packs can only run along channels.
+template <class Kernel>
+constexpr bool kHasWindows = false;
+
+// Calls visit(window, y, x) for each window of a grid that has the pixel at its (y, x).
+template <class Visit>
+EQUIPLUG_INLINE void for_each_cover(
+    Site pixel, int height, int width, int stride, Extent grid, const Visit& visit) {
+  const int row = pixel.h, column = pixel.w;  // 64-bit divisions take several times as long
+  for (int y = row % stride, h = row / stride; y < height && h >= 0; y += stride, --h) {
+    for (int x = column % stride, w = column / stride; x < width && w >= 0; x += stride, --w) {
+      if (h < grid.h && w < grid.w) visit(Site{pixel.n, pixel.c, h, w}, y, x);
+    }
+  }
+}
+
+inline int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+
+inline int64_t round_up(int64_t value, int64_t step) { return divide_up(value, step) * step; }
+
+// The largest part when `count` is split evenly into parts of at most `most`.
+inline int64_t even_share(int64_t count, int64_t most) {
+  return divide_up(count, divide_up(count, most));
+}
 
 inline void check_like(const Tensor& t, const char* name, const Tensor& x, at::ScalarType dtype) {
   TORCH_CHECK_VALUE(
@@ -75,6 +123,10 @@ inline void check_field(const Tensor& x, const char* name) {
   TORCH_CHECK_VALUE(x.dim() == 5, name, " must be (N, C, G, H, W), not ", x.sizes());
 }
 
+inline void check_shape(const Tensor& t, const char* name, at::IntArrayRef shape) {
+  TORCH_CHECK_VALUE(t.sizes() == shape, name, " must have shape ", shape, ", not ", t.sizes());
+}
+
 // `t` has the sites of `x`, with `components` values at each.
 inline void check_sites(
     const Tensor& t,
@@ -82,18 +134,15 @@ inline void check_sites(
     const Tensor& x,
     int64_t components,
     c10::optional<at::ScalarType> dtype = c10::nullopt) {
-  auto shape = x.sizes().vec();
-  shape[2] = components;
-  TORCH_CHECK_VALUE(
-      t.sizes() == shape, name, " must have shape ", at::IntArrayRef(shape), ", not ", t.sizes());
+  check_shape(t, name, {x.size(0), x.size(1), components, x.size(3), x.size(4)});
   check_like(t, name, x, dtype.value_or(x.scalar_type()));
 }
 
 // A small table of constants, in the dtype that `x` is computed in.
 inline void check_table(const Tensor& t, const char* name, const Tensor& x, int64_t dims) {
   TORCH_CHECK_VALUE(
-      t.dim() == dims && t.is_contiguous() && t.numel() > 0,
-      name, " must be contiguous with ", dims, " non-empty dimensions, not ", t.sizes());
+      t.dim() == dims && t.is_contiguous() && t.numel() > 0, name, " must be contiguous with ",
+      dims, " non-empty dimensions, not ", t.sizes());
   check_like(t, name, x, at::toOpMathType(x.scalar_type()));
 }
 

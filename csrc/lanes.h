@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 
@@ -23,29 +24,46 @@ EQUIPLUG_INLINE V splat(Real value) {
   return V{} + value;
 }
 
+// With the lanes `step` apart.
 template <class V, class T>
-EQUIPLUG_INLINE V load(const T* from) {
-  V value;
-  if constexpr (!is_pack<V>) {
-    value = static_cast<V>(*from);
-  } else if constexpr (std::is_arithmetic_v<T>) {
-    std::memcpy(&value, from, sizeof(V));
+EQUIPLUG_INLINE V gather(const T* from, int64_t step) {
+  V value = {};
+  if constexpr (is_pack<V>) {
+    for (size_t i = 0; i < sizeof(V) / sizeof(value[0]); ++i) value[i] = from[i * step];
   } else {
-    for (size_t i = 0; i < sizeof(V) / sizeof(float); ++i) value[i] = from[i];
+    value = static_cast<V>(*from);
   }
   return value;
 }
 
 template <class V, class T>
-EQUIPLUG_INLINE void store(T* to, V value) {
-  if constexpr (!is_pack<V>) {
+EQUIPLUG_INLINE void scatter(T* to, int64_t step, V value) {
+  if constexpr (is_pack<V>) {
+    for (size_t i = 0; i < sizeof(V) / sizeof(value[0]); ++i) to[i * step] = value[i];
+  } else {
     *to = static_cast<T>(value);
-  } else if constexpr (std::is_arithmetic_v<T>) {
+  }
+}
+
+template <class V, class T>
+EQUIPLUG_INLINE V load(const T* from) {
+  if constexpr (is_pack<V> && std::is_arithmetic_v<T>) {
+    V value;
+    std::memcpy(&value, from, sizeof(V));
+    return value;
+  } else {
+    return gather<V>(from, 1);
+  }
+}
+
+template <class V, class T>
+EQUIPLUG_INLINE void store(T* to, V value) {
+  if constexpr (is_pack<V> && std::is_arithmetic_v<T>) {
     // Through a typed pointer: after a memcpy the compiler would reload every stride.
     typedef V Unaligned __attribute__((aligned(alignof(T))));
     *reinterpret_cast<Unaligned*>(to) = value;
   } else {
-    for (size_t i = 0; i < sizeof(V) / sizeof(float); ++i) to[i] = value[i];
+    scatter(to, 1, value);
   }
 }
 
@@ -77,15 +95,42 @@ EQUIPLUG_INLINE void small_sincos(V angle, V& sine, V& cosine) {
   sine *= angle;
 }
 
-// The inverse of `small_sincos`. Each step cubes the error.
+// The inverse of `small_sincos`, by the arctangent's series at half the angle.
 template <class Real, class V>
 EQUIPLUG_INLINE V small_angle(V sine, V cosine) {
-  V angle = sine, s, c;
-  for (int step = 0; step < (sizeof(Real) == 8 ? 3 : 2); ++step) {
-    small_sincos<Real>(angle, s, c);
-    angle += sine * c - cosine * s;
+  constexpr int terms = sizeof(Real) == 8 ? 19 : 8;
+  const V tangent = sine / (Real(1) + cosine), square = tangent * tangent;
+  V series = {};
+  for (int n = 2 * terms - 1; n > 0; n -= 2) series = Real(2) / Real(n) - square * series;
+  return tangent * series;
+}
+
+// An integer in each lane of V.
+template <class V>
+using Index = std::conditional_t<
+    is_pack<V>,
+    decltype(V{} > V{}),
+    std::conditional_t<sizeof(V) == 8, int64_t, int32_t>>;
+
+// table[index], for an index under `count`. The table is padded to whole packs.
+template <class V, class Real>
+EQUIPLUG_INLINE V look_up(const Real* table, int count, Index<V> index) {
+  if constexpr (is_pack<V>) {
+    V found = __builtin_shuffle(load<V>(table), index);
+    for (int i = sizeof(V) / sizeof(Real); i < count; i += sizeof(V) / sizeof(Real)) {
+      found = index >= i ? __builtin_shuffle(load<V>(table + i), index) : found;
+    }
+    return found;
+  } else {
+    return table[index];
   }
-  return angle;
+}
+
+template <class To, class From>
+EQUIPLUG_INLINE To same_bits(From from) {
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
 }
 
 }  // namespace equiplug

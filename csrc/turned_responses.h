@@ -44,14 +44,13 @@ EQUIPLUG_INLINE auto ties(V best, V opposite) {
   return best - opposite <= tolerance * absolute(best);
 }
 
-// How many filters `x` has products of, if `extra` of them are not turned copies.
-inline int count_filters(const Tensor& x, const char* name, int extra) {
-  check_field(x, name);
-  const int64_t filters = x.size(2) / kProducts, bins = 4 * (filters - extra);
+// How many filters there are products of, if `extra` of them are not turned copies.
+inline int count_filters(int64_t coefficients, int extra) {
+  const int64_t filters = coefficients / kProducts, bins = 4 * (filters - extra);
   TORCH_CHECK_VALUE(
-      x.size(2) % kProducts == 0 && bins > 0 && bins <= kMaxProbes,
-      name, " must hold ", kProducts, " products for each of ", 1 + extra, " to ",
-      kMaxProbes / 4 + extra, " filters, not ", x.sizes());
+      coefficients % kProducts == 0 && bins > 0 && bins <= kMaxProbes, "a site must hold ",
+      kProducts, " products for each of ", 1 + extra, " to ", kMaxProbes / 4 + extra,
+      " filters, not ", coefficients);
   return filters;
 }
 

@@ -21,10 +21,7 @@ def device(request, monkeypatch):
     return torch.device(request.param)
 
 
-@pytest.fixture
-def small_tiles(monkeypatch):
-    """Tiles of one row, so that small images have seams."""
-    from equiplug.ops import tiles
-
-    monkeypatch.setattr(tiles, "TILE_BYTES", {"cpu": 1, "cuda": 1})
-    monkeypatch.setattr(tiles, "VALUES_PER_WEIGHT", 0)
+@pytest.fixture(params=[(1, 1), (5, 3)], ids=["one_window", "three_workers"])
+def small_tiles(request, monkeypatch):
+    """So that small images have seams."""
+    monkeypatch.setattr("equiplug.ops.fused_conv.TILE_SIZES", request.param)

@@ -85,7 +85,7 @@ def test_fast_forms_match_the_definition(layout, dtype, padding, height, width, 
     x, weight, bias = (randn(*shape, device=device, dtype=dtype) for shape in shapes)
 
     def run(form, x, weight, bias):
-        return form.convolve(x, form.filters(weight), bias)
+        return form.bind(weight, bias)(x)
 
     for stride, blocks in [(1, (1, 2, 4)), (2, (1,))]:
         geometry = forms.Geometry((stride, stride), (padding, padding), (1, 1))

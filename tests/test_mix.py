@@ -1,40 +1,64 @@
 import pytest
 import torch
-from helpers import randn, relative_error
+from helpers import assert_same_function, randn, relative_error
 from hypothesis import given
 from hypothesis import strategies as st
 
 from equiplug import nn
-from equiplug.ops.library import kernels
+from equiplug.ops import fused_conv
+from equiplug.ops.finish import Synthesis
+from equiplug.ops.mix import Entries, Mixing
+from equiplug.ops.stencil import stencil_of
+from equiplug.ops.windows import Windows
 
-SIDES = st.sampled_from([1, 3, 8, 17, 64, 90, 200, 410])
+CHANNELS = st.sampled_from([1, 3, 5, 8, 17, 36, 64, 110])
+SIDES = st.integers(1, 4)
+
+
+def dense_blocks(entries, weight):
+    """Each entry of each block in turn, from its own row of the table."""
+    values = iter(torch.einsum("et,oct->eoc", entries.stages[0].to(weight), weight))
+    return [
+        torch.cat([torch.cat([next(values) for _ in range(j)]) for _ in range(f)], dim=1)
+        for count, f, j in entries.blocks
+        for _ in range(count)
+    ]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @given(
-    rows=st.integers(0, 70),
-    shapes=st.lists(st.tuples(st.sampled_from([1, 3]), SIDES, SIDES), min_size=1, max_size=3),
-    transposed=st.booleans(),
+    channels=st.tuples(CHANNELS, CHANNELS),
+    blocks=st.lists(st.tuples(st.sampled_from([1, 3]), SIDES, SIDES), min_size=1, max_size=3),
+    image=st.tuples(st.integers(1, 3), st.integers(3, 14), st.integers(3, 14)),
+    window=st.tuples(st.integers(1, 3), st.integers(1, 3), st.integers(0, 2)),
+    tile_sizes=st.sampled_from([(), (1, 1), (7, 2), (50, 3), (300, 1)]),
 )
-def test_is_a_block_diagonal_product(dtype, rows, shapes, transposed):
-    blocks = [randn(*shape, dtype=dtype) for shape in shapes]
-    blocks = [block.mT.contiguous().mT if transposed else block for block in blocks]
-    whole = torch.block_diag(*(matrix for block in blocks for matrix in block))
-    source = randn(rows, len(whole) + 5, dtype=dtype)[:, 5:]
-    target = torch.full((rows, whole.shape[1] + 2), torch.nan, dtype=dtype)
-    kernels().mix(source, [block.squeeze(0) for block in blocks], target[:, 1:-1])
-    assert target[:, [0, -1]].isnan().all()
-    assert not rows or relative_error(target[:, 1:-1], source @ whole) < 1e-5
+def test_any_blocks_on_any_tiles(dtype, channels, blocks, image, window, tile_sizes):
+    (outputs, inputs), (size, stride, padding) = channels, window
+    features, coefficients = (sum(block[0] * block[i] for block in blocks) for i in (1, 2))
+    entries = Entries(blocks, [randn(sum(n * f * j for n, f, j in blocks), 5)])
+    x = randn(image[0], inputs, 2, *image[1:], dtype=dtype)
+    windows = Windows(stencil_of(randn(features, 2, size, size), x), stride, padding)
+    finish = Synthesis(stencil_of(randn(coefficients, 3, 1, 1), x))
+    plan = fused_conv.Plan(windows, Mixing(entries, dtype, x.device), finish, x)
 
-    totals = [torch.ones_like(block) for block in blocks]
-    kernels().mix_backward(source, target[:, 1:-1], totals)
-    found = torch.block_diag(*(matrix for total in totals for matrix in total))
-    assert relative_error(found, (source.T @ target[:, 1:-1] + 1) * (whole != 0)) < 1e-5
+    def fast(x, weight, bias):
+        return plan.convolve(x, plan.mixing.filters(weight), bias)
+
+    def definition(x, weight, bias):
+        return fused_conv.fused_conv_definition(
+            x, windows, dense_blocks(entries, weight), finish, bias
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fused_conv, "TILE_SIZES", tile_sizes)
+        parameters = randn(outputs, inputs, 5, dtype=dtype), randn(outputs, dtype=dtype)
+        assert_same_function(fast, definition, x, *parameters)
 
 
 LAYERS = {
     "lifting": (lambda: nn.CEConv2d(1, 3, 3, 4, 3), (3,)),
-    "dense": (lambda: nn.CEConv2d(3, 3, 2, 2, 3), (2, 3)),
+    "dense": (lambda: nn.CEConv2d(3, 3, 2, 2, 3, dilation=2), (2, 3)),
     "winograd": (lambda: nn.CEConv2d(3, 3, 48, 48, 3), (48, 3)),
     "clifford": (lambda: nn.CliffordConv2d(2, 3, 3), (2, 2)),
     "steerable": (lambda: nn.SteerableCliffordConv2d(2, 3, 3), (2, 2)),
@@ -77,3 +101,33 @@ def test_frozen_layer_passes_gradients_after_inference_mode(name):
         layer(x)
     layer(x.requires_grad_()).sum().backward()
     assert x.grad.any()
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_each_gradient_alone_is_the_same(name):
+    build, shape = LAYERS[name]
+    layer, x = build(), torch.randn(2, *shape, 20, 20)
+    leaves = [x.requires_grad_(), *layer.parameters()]
+    together = torch.autograd.grad(layer(x).square().sum(), leaves)
+    for leaf, expected in zip(leaves, together, strict=True):
+        for other in leaves:
+            other.requires_grad_(other is leaf)
+        assert (
+            relative_error(torch.autograd.grad(layer(x).square().sum(), leaf)[0], expected) < 1e-5
+        )
+
+
+def test_settings_that_change_later_are_honoured():
+    x = torch.randn(1, 2, 2, 9, 9)
+    changed, built = nn.CliffordConv2d(2, 3, 3), nn.CliffordConv2d(2, 3, 3, 1, 8, 2, threshold=1)
+    built.load_state_dict(changed.state_dict())
+    with torch.no_grad():
+        changed(x)
+        changed.padding, changed.bins, changed.stride, changed.threshold = 1, 8, 2, 1
+        assert torch.equal(changed(x), built(x))
+
+
+def test_slices_that_come_as_a_batch_leave_as_one():
+    batch = torch.randn(6, 10, 10, 32)
+    out = nn.CEConv2d(3, 3, 32, 32, 3)(batch.unflatten(0, (2, 3)).permute(0, 4, 1, 2, 3))
+    assert out.permute(0, 2, 3, 4, 1).is_contiguous()

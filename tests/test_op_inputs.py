@@ -6,8 +6,12 @@ import pytest
 import torch
 
 from equiplug import nn, ops
+from equiplug.ops.finish import Synthesis
+from equiplug.ops.fused_conv import Plan
 from equiplug.ops.library import kernels
+from equiplug.ops.mix import Entries, Filters, Mixing
 from equiplug.ops.stencil import stencil_of
+from equiplug.ops.windows import Windows
 
 BASIS, PROBES = torch.ones(4, 3, 2, 2), torch.ones(1, 16, 3).cumsum(1)
 #: Each with a valid input shape, less the batch.
@@ -94,6 +98,18 @@ def test_devices_without_kernels_use_the_definition(build, shape):
     assert build().to("meta")(torch.empty(2, *shape, device="meta")).shape == expected
 
 
+def finish(x, *step):
+    kernels().finish(x, *step, x[:, :, :2], None)
+
+
+def convolve(x, weight=None, blocks=None, bias=None, basis=BASIS):
+    mixing = Mixing(Entries([(1, 4, 1)], [torch.ones(4, 1)]), x.dtype, x.device)
+    plan = Plan(
+        Windows(stencil_of(basis, x)), mixing, Synthesis(stencil_of(BASIS[:1, :, :1, :1], x)), x
+    )
+    plan.convolve(x, Filters(torch.ones(5, 2, 1) if weight is None else weight, blocks), bias)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -118,11 +134,20 @@ def test_devices_without_kernels_use_the_definition(build, shape):
             r"features must have shape \[1, 2, 4, 3, 3\]",
         ),
         (lambda x: stencil_of(BASIS, x).synthesise(x, 0, x), "stride must be positive"),
-        (lambda x: kernels().orientation_pool(x, PROBES, x[0, 0, 0], 1, x, None), "directions"),
-        (lambda x: kernels().orientation_pool_backward(x, x, x, PROBES, x), "grad must have"),
-        (lambda x: kernels().strongest_turn(x, x, x, None), "5 products for each"),
-        (lambda x: kernels().clifford_step_backward(x, x, x, x), "5 products for each"),
-        (lambda x: kernels().mix(x[0, 0, 0], [x[0, 0, :, 0]], x[0, 0, 0]), r"must be \(rows, 3\)"),
+        (lambda x: finish(x, "orientation_pool", [PROBES, x[0, 0, 0]], [1]), "directions must be"),
+        (lambda x: finish(x, "strongest_turn", [x], []), "5 products for each"),
+        (lambda x: finish(x, "clifford_step", [x], []), "takes 1 tables and 4 settings"),
+        (lambda x: finish(x, "sum", [], []), "no step is named sum"),
+        (lambda x: kernels().finish_backward(x, x, x, "", [], [], x), "grad must have shape"),
+        (lambda x: convolve(x[:, :1]), r"x must be \(N, 2, 3, H, W\)"),
+        (lambda x: convolve(x[..., :1]), "fill a window"),
+        (lambda x: convolve(x, weight=torch.ones(5, 2, 4)), r"weight must be \(C', C, 1\)"),
+        (lambda x: convolve(x, blocks=torch.ones(3)), "matrices must have shape"),
+        (lambda x: convolve(x, bias=torch.ones(3)), r"bias must have shape \[5\]"),
+        (lambda x: convolve(x, basis=BASIS[:3]), "blocks do not fit the windows"),
+        (lambda x: kernels().lengths(x, x), r"x must have shape \[1, 2, 2, 4, 4\]"),
+        (lambda x: kernels().longest(x[:, :, :2], [2, 2], 2, x), "out must have shape"),
+        (lambda x: kernels().strongest_slice(x, x[0, 0, 0], 0, x[:, :, :2]), "directions must"),
     ],
 )
 def test_wrong_arguments(call, message):
@@ -155,7 +180,7 @@ def test_tables_made_in_inference_mode_serve_training():
 
 
 @pytest.mark.parametrize("name", ["winograd", "steerable", "turn_group"])
-def test_threads_do_not_share_scratch_memory(name):
+def test_threads_can_share_a_layer(name):
     build, shape = CALLS[name]
     layer, inputs = build(), torch.randn(16, 4, *shape)
     with ThreadPoolExecutor(4) as pool:

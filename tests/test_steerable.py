@@ -189,3 +189,21 @@ def test_autocast(device):
 def test_wrong_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         nn.SteerableCliffordConv2d(2, 2, **{"kernel_size": 3, **options})
+
+
+@pytest.mark.parametrize("stride", [2, 3, 4, 5])
+@pytest.mark.parametrize(
+    ("kind", "components", "size"),
+    [
+        (nn.SteerableCliffordConv2d, 2, 3),
+        (nn.CliffordConv2d, 2, 1),
+        (nn.SteerableGroupConv2d, 16, 2),
+    ],
+)
+def test_kernels_centre_strided_windows_as_the_definition_does(
+    kind, components, size, stride, device
+):
+    layer = kind(4, 5, size, 1, stride=stride).to(device, torch.float64)
+    for spare in range(stride):
+        x = randn(2, 4, components, 7 + spare, 8, device=device)
+        assert_same_function(layer, definitions()(layer), x)

@@ -2,13 +2,68 @@ from functools import partial
 
 import pytest
 import torch
-from helpers import PlainControl, equivariance_error, randn
+from helpers import (
+    LAYOUTS,
+    PlainControl,
+    assert_same_function,
+    equivariance_error,
+    randn,
+    relative_error,
+)
 
 from equiplug import nn
+from equiplug.ops.library import definitions
+
+#: Each with the components that it takes.
+WITH_KERNELS = {
+    "lengths": (lambda _: nn.vector_lengths, 2),
+    "relu": (lambda channels: nn.VectorReLU(channels, 0.7), 2),
+    "magnitude_norm": (nn.MagnitudeBatchNorm2d, 2),
+    "vector_norm": (nn.VectorBatchNorm2d, 2),
+    "max_pool": (lambda _: nn.VectorMaxPool2d(2), 2),
+    "overlapping_max_pool": (lambda _: nn.VectorMaxPool2d(3, 2), 2),
+    "orientation_pool": (lambda _: nn.MaxOrientationPool(), 6),
+}
 
 
 def field(*vectors, rows=1):
     return torch.tensor(vectors, dtype=torch.float64).T.reshape(1, 1, 2, rows, -1)
+
+
+def built(name, channels, x):
+    layer = WITH_KERNELS[name][0](channels)
+    return layer.to(x) if isinstance(layer, torch.nn.Module) else layer
+
+
+@pytest.mark.parametrize("name", WITH_KERNELS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(
+    ("channels", "dtype"), [(3, torch.float32), (11, torch.float32), (5, torch.float64)]
+)
+def test_kernels_match_the_definition(name, layout, channels, dtype, device):
+    x = randn(2, channels, WITH_KERNELS[name][1], 9, 19, device=device, dtype=dtype)
+    x[:, :, :, :3, :3] = 0
+    layer = built(name, channels, x)
+    assert_same_function(layer, definitions()(layer), LAYOUTS[layout](x))
+
+
+def test_max_pool_blends_near_ties_as_its_definition_does(device):
+    x = randn(2, 9, 2, 9, 8, device=device)
+    x = x / x.norm(dim=2, keepdim=True) * (1 + randn(2, 9, 1, 9, 8, device=device) / 200)
+    layer = nn.VectorMaxPool2d(3, 2)
+    assert_same_function(layer, definitions()(layer), x)
+
+
+@pytest.mark.parametrize("name", WITH_KERNELS)
+def test_second_derivative(name):
+    x = randn(2, 3, WITH_KERNELS[name][1], 5, 5).requires_grad_()
+    layer = built(name, 3, x)
+
+    def penalty_gradient():
+        (grad,) = torch.autograd.grad(layer(x).sin().sum(), x, create_graph=True)
+        return torch.autograd.grad(grad.square().sum(), x)[0]
+
+    assert relative_error(penalty_gradient(), definitions()(penalty_gradient)()) < 1e-10
 
 
 def test_lengths():

@@ -16,6 +16,19 @@ struct Pack {
   static constexpr int64_t lanes = 32 / sizeof(Real);
 };
 
+template <class Real>
+using Four __attribute__((vector_size(4 * sizeof(Real)))) = Real;
+
+template <class V>
+EQUIPLUG_INLINE void transpose(V (&rows)[4]) {
+  const Index<V> low{0, 4, 1, 5}, high{2, 6, 3, 7};
+  for (int round = 0; round < 2; ++round) {
+    const V a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    rows[0] = __builtin_shuffle(a, c, low), rows[1] = __builtin_shuffle(a, c, high);
+    rows[2] = __builtin_shuffle(b, d, low), rows[3] = __builtin_shuffle(b, d, high);
+  }
+}
+
 #ifdef __x86_64__
 // As torch decides it, so ATEN_CPU_CAPABILITY=default tries the path of an older CPU.
 inline bool has_avx2() {
@@ -32,13 +45,16 @@ __attribute__((target("avx2,fma"), flatten)) void run_with_avx2(
 #endif
 
 // Calls task(begin, end) on ranges that cover [0, count); an item takes about `cost` cycles.
-template <class Task>
+// A task without packs gains nothing from a second instruction set.
+template <bool packs = true, class Task>
 void parallel(int64_t count, int64_t cost, const Task& task) {
-  constexpr int64_t cycles_worth_a_thread = 16384;
+  constexpr int64_t cycles_worth_a_thread = 32768;
   const int64_t grain = cycles_worth_a_thread / std::max<int64_t>(cost, 1);
   at::parallel_for(0, count, std::max<int64_t>(grain, 1), [&](int64_t begin, int64_t end) {
 #ifdef __x86_64__
-    if (has_avx2()) return run_with_avx2(task, begin, end);
+    if constexpr (packs) {
+      if (has_avx2()) return run_with_avx2(task, begin, end);
+    }
 #endif
     task(begin, end);
   });

@@ -1,9 +1,9 @@
 #include <c10/cuda/CUDAException.h>
-#include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 
 #include <algorithm>
 
+#include "../blas_mixer.h"
 #include "../register.h"
 
 namespace equiplug::cuda {
@@ -35,33 +35,36 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 struct Backend {
-  template <template <class> class Kernel, class T>
-  static void for_each_number(const Kernel<T>& kernel, const Tensor& out) {
-    const Site size{out.size(0), out.size(1), out.size(3), out.size(4)};
+  template <class T>
+  using Mixer = BlasMixer<Backend, T>;
+
+  template <class Kernel, class T>
+  static void for_each_number(const Kernel& kernel, const Field<T>& out) {
+    const Site size{out.size.n, out.size.c, out.size.h, out.size.w};
     const int64_t count = size.n * size.c * size.h * size.w;
     if (count == 0) return;
-    const c10::cuda::CUDAGuard guard(out.device());
-    const unsigned blocks = std::min((count + kThreads - 1) / kThreads, kMaxBlocks);
+    const unsigned blocks = std::min(divide_up(count, kThreads), kMaxBlocks);
     visit<real_t<T>><<<blocks, kThreads, 0, c10::cuda::getCurrentCUDAStream()>>>(
-        kernel, size, count, out.stride(1) < out.stride(4));
+        kernel, size, count, out.step.c < out.step.w);
     C10_CUDA_KERNEL_LAUNCH_CHECK();
   }
 
-  template <class Kernel>
-  static void for_each_site(const Kernel& kernel, std::initializer_list<Tensor> tensors) {
-    for_each_number(kernel, *tensors.begin());
+  template <class Kernel, class T, class... Others>
+  static void for_each_site(const Kernel& kernel, const Field<T>& out, const Others&...) {
+    for_each_number(kernel, out);
   }
 
-  template <class T, bool adjoint>
-  static void run(const Chain& chain) {
-    run_in_turn<Backend, T, adjoint>(chain);
+  template <class T>
+  static Transform<T> transform(const Chain& chain, const Field<T>&, const Field<T>&) {
+    return stage_by_stage<Backend, T>(chain);
   }
 };
 
 }  // namespace
 
 TORCH_LIBRARY_IMPL(equiplug, CUDA, m) {
-  register_kernels<Backend>(m);
+  register_layer_kernels<Backend>(m);
+  register_site_kernels<Backend>(m);
 }
 
 }  // namespace equiplug::cuda

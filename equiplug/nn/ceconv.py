@@ -1,6 +1,5 @@
 """Colour-equivariant convolution."""
 
-import functools
 import math
 from typing import Any
 
@@ -9,7 +8,7 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.constants import constant
-from ..ops.group_conv import Geometry, choose_form, dense_conv
+from ..ops.group_conv import Convolution, Geometry, choose_form, dense_conv
 from ..ops.memo import Memo
 from .actions import hue_matrix
 
@@ -106,22 +105,20 @@ class CEConv2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         group = () if self.lifting else (self.in_rotations,)
         check_tensor(x, "x", "N", self.in_channels, *group, "H", "W")
-        reach = [d * (k - 1) + 1 for d, k in zip(self.dilation, self.kernel_size, strict=True)]
-        check_covers(x, reach, self.padding)
-        x = match_weight(x, self.weight)
+        (tall, wide), (down, across), weight = self.kernel_size, self.dilation, self.weight
+        check_covers(x, (down * (tall - 1) + 1, across * (wide - 1) + 1), self.padding)
+        x = match_weight(x, weight)
         geometry = Geometry(self.stride, self.padding, self.dilation)
-        if self.lifting:
-            image = x.contiguous(memory_format=torch.channels_last)
-            filters = self._memo.get(self._lifted, None, self.weight)
-            return dense_conv(image, filters, self.bias, geometry, self.out_rotations)
-        weights = [self.weight, self.pointwise_weight] if self.separable else [self.weight]
-        form = choose_form(x, self.weight, geometry, self.training)
-        filters = self._memo.get(
-            lambda *factors: form.filters(functools.reduce(torch.mul, factors)),
-            (form, x.dtype),
-            *weights,
-        )
-        return form.convolve(x, filters, self.bias)
+        form = None if self.lifting else choose_form(x, weight, geometry, self.training)
+        pointwise = self.pointwise_weight if self.separable else None
+
+        def bind(weight: Tensor, pointwise: Tensor | None, bias: Tensor | None) -> Convolution:
+            if form is None:
+                return dense_conv(self._lifted(weight), bias, geometry, self.out_rotations)
+            return form.bind(weight if pointwise is None else weight * pointwise, bias)
+
+        convolve = self._memo.get(bind, (form or geometry, x.dtype), weight, pointwise, self.bias)
+        return convolve(x.contiguous(memory_format=torch.channels_last) if self.lifting else x)
 
     def _lifted(self, weight: Tensor) -> Tensor:
         turns = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)

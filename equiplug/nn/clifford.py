@@ -6,13 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.clifford_step import CliffordStep
-from ..ops.fused_conv import fused_conv
 from ..ops.polar import check_bins
-from ..ops.stencil import stencil
-from ..ops.tiles import Windows
 from ..ops.turned import StrongestTurn
 from .orbits import OrbitBasis
-from .turning_conv import TurningConv
+from .turning_conv import Grid, Parts, TurningConv
+
+
+def _parts(like: Tensor, basis: OrbitBasis, grid: Grid, bins: int, step: tuple) -> Parts:
+    finish = CliffordStep(bins, *step) if step else StrongestTurn(bins)
+    return Parts(grid.windows(OrbitBasis.analysis, basis, like), finish, (bins, len(step) > 0))
 
 
 class _BilinearConv(TurningConv):
@@ -42,12 +44,10 @@ class _BilinearConv(TurningConv):
         support = self.basis.support().to(self.weight)
         self.weight.normal_().mul_(support * (2 * self.in_channels * support.sum()).rsqrt())
 
-    def operands(self, x: Tensor, conv2: bool) -> tuple[Tensor, Windows, list[Tensor]]:
+    def respond(self, x: Tensor, *step: float) -> Tensor:
+        """By the Clifford step with these settings, or without any by the maximum."""
         check_bins(self.bins)
-        x, padding = self.prepare(x, 2)
-        analysis = stencil(OrbitBasis.analysis, self.basis, like=x)
-        blocks = self.blocks(x, self.basis.matrices, self.bins, conv2)
-        return x, Windows(analysis, self.stride, padding), blocks
+        return self.convolve(x, (2,), _parts, self.bins, step)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"
@@ -62,7 +62,7 @@ class RotConv2d(_BilinearConv):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        return fused_conv(*self.operands(x, conv2=False), StrongestTurn(self.bins))
+        return self.respond(x)
 
 
 class CliffordConv2d(_BilinearConv):
@@ -114,8 +114,7 @@ class CliffordConv2d(_BilinearConv):
 
     def forward(self, x: Tensor) -> Tensor:
         taylor = self.correction == "taylor"
-        step = CliffordStep(self.bins, self.max_angle, self.threshold, taylor, self.rectify)
-        return fused_conv(*self.operands(x, conv2=True), step)
+        return self.respond(x, self.max_angle, self.threshold, taylor, self.rectify)
 
     def extra_repr(self) -> str:
         return (

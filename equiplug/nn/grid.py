@@ -15,10 +15,16 @@ from ..ops.constants import constant
 from ..ops.layout import as_image, from_image
 
 
-def centred_window(x: Tensor, size: int, stride: int, padding: int = 0) -> tuple[int, int]:
+def centring_box(x: Tensor, size: int, stride: int, padding: int = 0) -> tuple[int, int]:
+    """One more than what windows of this size and stride would leave out along each axis."""
+    reach = 2 * padding - size
+    return (x.size(-2) + reach) % stride + 1, (x.size(-1) + reach) % stride + 1
+
+
+def centred_window(x: Tensor, size: int, stride: int) -> tuple[int, int]:
     """``size``, grown along each axis by what the stride would leave out of ``x``."""
-    height, width = (size + (side + 2 * padding - size) % stride for side in x.shape[-2:])
-    return height, width
+    height, width = centring_box(x, size, stride)
+    return size + height - 1, size + width - 1
 
 
 def average(x: Tensor, window: tuple[int, int], stride: int) -> Tensor:
@@ -33,10 +39,8 @@ def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Ten
     """
     if stride > 1 and torch.jit.is_tracing():
         return _centre_at_any_size(x, size, stride, padding), 0
-    height, width = centred_window(x, size, stride, padding) if stride > 1 else (size, size)
-    if height == width == size:
-        return x, padding
-    return average(F.pad(x, [padding] * 4), (height - size + 1, width - size + 1), stride=1), 0
+    box = centring_box(x, size, stride, padding) if stride > 1 else (1, 1)
+    return (x, padding) if box == (1, 1) else (average(F.pad(x, [padding] * 4), box, stride=1), 0)
 
 
 def _centre_at_any_size(x: Tensor, size: int, stride: int, padding: int) -> Tensor:

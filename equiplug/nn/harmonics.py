@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ..ops.constants import constant, remembered
+from ..ops.mix import Entries
 from ..ops.polar import probe_angles
 from ..ops.stencil import folded
 
@@ -122,8 +123,8 @@ class SteerableBasis(NamedTuple):
         return torch.stack([table.real, table.imag] if self.with_conv2 else [table.real])
 
     def matrices(self, weight: Tensor) -> list[Tensor]:
-        """The real matrix of each block, from a (C', C, terms, 2) weight."""
-        real = weight.permute(0, 2, 3, 1).contiguous()
+        """The real matrix of each block, from a (C', C, terms x 2) weight."""
+        real = weight.unflatten(2, (-1, 2)).permute(0, 2, 3, 1).contiguous()
         imaginary = real.flip(2) * constant(SteerableBasis._signs, self, like=weight).to(
             weight.dtype
         )
@@ -132,6 +133,9 @@ class SteerableBasis(NamedTuple):
         return [
             (torch.cat([re, im]) if b.has_imaginary_part else re).flatten(1) for b, re, im in parts
         ]
+
+    def entries(self) -> Entries:
+        return Entries.of(self.matrices, 2 * len(self.terms))
 
     def _signs(self) -> Tensor:
         """Im(conj(w) P) = -Im w Re P + Re w Im P, negated where a term joins its opposite rate."""

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..ops.constants import constant, remembered, table_dtype
 from ..ops.library import needs_gradient
+from ..ops.mix import Entries
 
 
 class OrbitBasis(NamedTuple):
@@ -36,12 +37,12 @@ class OrbitBasis(NamedTuple):
         return torch.cat(self._factors(1)).unflatten(1, (2, self.size, self.size))
 
     def matrices(self, weight: Tensor, bins: int, conv2: bool) -> list[Tensor]:
-        """The five blocks for a (C', C, 2, size, size) weight.
+        """The five blocks for a (C', C, 2 x size x size) weight.
 
         Their filters are the turns within the first quarter, after the one for conv2 if asked.
         With that one comes the chapter's rule for the gradient of a turn.
         """
-        taps = weight.permute(2, 3, 4, 1, 0).flatten(0, 2).flatten(1).to(table_dtype(weight.dtype))
+        taps = weight.permute(2, 1, 0).flatten(1).to(table_dtype(weight.dtype))
 
         def turned(taps: Tensor, back: bool) -> Tensor:
             table = constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
@@ -51,9 +52,17 @@ class OrbitBasis(NamedTuple):
             factors = turned(taps.detach(), False) + turned(taps - taps.detach(), True)
         else:
             factors = turned(taps, False)
-        # As (features, C, filters, C'), each block lies in memory as the forward pass reads it.
-        factors = factors.view(bins // 4 + conv2, -1, *weight.shape[1::-1]).permute(1, 2, 0, 3)
+        factors = factors.view(-1, bins // 4 + conv2, *weight.shape[1::-1]).transpose(1, 2)
         return [part.flatten(2).flatten(0, 1).T for part in factors.split(self._block_sizes)]
+
+    def entries(self, bins: int, conv2: bool) -> Entries:
+        """A turn keeps each frequency to itself, so the table is sparse between frequencies."""
+        frequencies = torch.cat([self._frequency(f) for f in range(4)])
+        first = torch.cat([frequencies.real, frequencies.imag])
+        there, back = (
+            [first, self._filter_table(bins, conv2, b) @ first.T] for b in (False, conv2)
+        )
+        return Entries([(1, size, bins // 4 + conv2) for size in self._block_sizes], there, back)
 
     def _filter_table(self, bins: int, conv2: bool, back: bool) -> Tensor:
         """From a filter to the factors of its turned copies.
@@ -65,7 +74,7 @@ class OrbitBasis(NamedTuple):
         if conv2:
             x, y = self.turn(0).chunk(2)
             turns.insert(0, torch.cat([-y, x]))
-        return (torch.cat(self._factors(-1)) @ torch.stack(turns)).flatten(0, 1)
+        return (torch.cat(self._factors(-1)) @ torch.stack(turns)).transpose(0, 1).flatten(0, 1)
 
     def _factors(self, sign: int) -> list[Tensor]:
         """The rows of each product. Windows (+1) and filters (-1) differ only in the last."""

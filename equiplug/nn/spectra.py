@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ..ops.constants import remembered
+from ..ops.mix import Entries
 from ..ops.polar import probe_angles
 from ..ops.stencil import folded
 from .harmonics import SteerableBasis, Term, round_harmonic
@@ -102,9 +103,9 @@ class GroupBasis(NamedTuple):
         return folded(torch.einsum("fht,hg,tyx->fgyx", self.across(), spectrum, self.rings()))
 
     def matrices(self, weight: Tensor) -> list[Tensor]:
-        """The real matrix of each band, from a (C', features, C) weight."""
+        """The real matrix of each band, from a (C', C, features) weight."""
         blocks = []
-        parts = weight.split([band.features for band in self.bands], dim=1)
+        parts = weight.transpose(1, 2).split([band.features for band in self.bands], dim=1)
         for band, part in zip(self.bands, parts, strict=True):
             block = part.flatten(1)
             if not band.is_real:
@@ -113,9 +114,12 @@ class GroupBasis(NamedTuple):
             blocks.append(block)
         return blocks
 
+    def entries(self) -> Entries:
+        return Entries.of(self.matrices, self.features)
+
     def synthesis(self) -> Tensor:
-        """(G, coefficients, 1, 1): from the bands' outputs to slices."""
-        return self.probes(self.orientations, conv2=False)[0, :, :, None, None]
+        """(coefficients, G): the slices that each of the bands' outputs stands for."""
+        return self.probes(self.orientations, conv2=False)[0].T
 
     def probes(self, bins: int, conv2: bool) -> Tensor:
         """The table of :func:`~equiplug.ops.orientation_pool` for the bands' outputs.

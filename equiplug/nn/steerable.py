@@ -6,13 +6,17 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.constants import constant
-from ..ops.fused_conv import fused_conv
 from ..ops.orientation import OrientationPooling, check_refine
 from ..ops.polar import check_bins
-from ..ops.stencil import stencil
-from ..ops.tiles import Windows
 from .harmonics import SteerableBasis
-from .turning_conv import TurningConv
+from .turning_conv import Grid, Parts, TurningConv
+
+
+def _parts(like: Tensor, basis: SteerableBasis, grid: Grid, bins: int) -> Parts:
+    windows = grid.windows(SteerableBasis.stages, basis, like)
+    return Parts(
+        windows, OrientationPooling(constant(SteerableBasis.probes, basis, bins, like=like))
+    )
 
 
 class SteerableCliffordConv2d(TurningConv):
@@ -65,14 +69,7 @@ class SteerableCliffordConv2d(TurningConv):
         nn.init.normal_(self.weight, std=1 / math.sqrt(self.weight[0].numel()))
 
     def forward(self, x: Tensor) -> Tensor:
-        x, padding = self.prepare(x, 2 if self.in_frequency else None)
-        analysis = stencil(SteerableBasis.stages, self.basis, like=x)
-        return fused_conv(
-            x,
-            Windows(analysis, self.stride, padding),
-            self.blocks(x, self.basis.matrices),
-            OrientationPooling(constant(SteerableBasis.probes, self.basis, self.bins, like=x)),
-        )
+        return self.convolve(x, (2,) if self.in_frequency else (), _parts, self.bins)
 
     def extra_repr(self) -> str:
         return (

@@ -7,19 +7,36 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
-from ..ops.finish import Finish, LinearFinish
-from ..ops.fused_conv import fused_conv
+from ..ops.finish import Synthesis
 from ..ops.orientation import OrientationPooling, check_refine
-from ..ops.polar import MAX_BINS, direction_basis
+from ..ops.polar import MAX_BINS
 from ..ops.stencil import stencil
-from ..ops.tiles import Windows
-from ..ops.transform import analyse
+from ..ops.strongest_slice import strongest_slice
+from ..ops.windows import Windows
 from .spectra import GroupBasis
-from .turning_conv import TurningConv
+from .turning_conv import Grid, Parts, TurningConv
 
 MAX_ORIENTATIONS = 64
 #: Orientations times kernel size. Beyond it a group convolution's tables take gigabytes.
 MAX_SPAN = 1024
+
+
+def _windows(like: Tensor, basis: GroupBasis, grid: Grid) -> Windows:
+    spatial = basis.inputs > 1 and basis.size > 1
+    spectrum = stencil(GroupBasis.spectrum, basis, like=like) if spatial else None
+    return grid.windows(
+        GroupBasis.stages if spatial else GroupBasis.analysis, basis, like, spectrum
+    )
+
+
+def _slices(like: Tensor, basis: GroupBasis, grid: Grid) -> Parts:
+    finish = Synthesis(stencil(GroupBasis.synthesis, basis, like=like))
+    return Parts(_windows(like, basis, grid), finish)
+
+
+def _vectors(like: Tensor, basis: GroupBasis, grid: Grid, bins: int, conv2: bool) -> Parts:
+    finish = OrientationPooling(constant(GroupBasis.probes, basis, bins, conv2, like=like))
+    return Parts(_windows(like, basis, grid), finish)
 
 
 class _SpectralConv(TurningConv):
@@ -45,13 +62,8 @@ class _SpectralConv(TurningConv):
         products = sum(band.features * (2 - band.is_real) for band in self.basis.bands)
         nn.init.normal_(self.weight, std=math.sqrt(self.orientations / products / self.in_channels))
 
-    def convolve(self, x: Tensor, padding: int, finish: Finish) -> Tensor:
-        basis = self.basis
-        spatial = basis.inputs > 1 and basis.size > 1
-        spectrum = stencil(GroupBasis.spectrum, basis, like=x) if spatial else None
-        analysis = stencil(GroupBasis.stages if spatial else GroupBasis.analysis, basis, like=x)
-        windows = Windows(analysis, self.stride, padding, spectrum)
-        return fused_conv(x, windows, self.blocks(x, basis.matrices), finish)
+    def taps(self, weight: Tensor) -> Tensor:
+        return weight.transpose(1, 2)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, orientations={self.orientations}"
@@ -86,10 +98,7 @@ class SteerableGroupConv2d(_SpectralConv):
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        x, padding = self.prepare(x, None if self.lifts else self.orientations)
-        synthesis = stencil(GroupBasis.synthesis, self.basis, like=x)
-        out = self.convolve(x, padding, LinearFinish(synthesis))
-        return out if self.bias is None else out.add_(self.bias.view(-1, 1, 1, 1))
+        return self.convolve(x, () if self.lifts else (self.orientations,), _slices, bias=self.bias)
 
 
 class SteerableLiftingConv2d(SteerableGroupConv2d):
@@ -130,10 +139,9 @@ class CliffordOrientationPool(_SpectralConv):
         self.bins, self.refine = step * math.ceil(16 / step), refine
 
     def forward(self, x: Tensor) -> Tensor:
-        x, padding = self.prepare(x, self.orientations)
-        conv2 = self.refine == "clifford"
-        probes = constant(GroupBasis.probes, self.basis, self.bins, conv2, like=x)
-        return self.convolve(x, padding, OrientationPooling(probes))
+        return self.convolve(
+            x, (self.orientations,), _vectors, self.bins, self.refine == "clifford"
+        )
 
     def extra_repr(self) -> str:
         return (
@@ -151,7 +159,4 @@ class MaxOrientationPool(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", "C", "G", "H", "W")
-        best = x.amax(dim=2, keepdim=True).relu()
-        winners = (x >= best * (1 - min(256 * torch.finfo(x.dtype).eps, 0.01))).to(x.dtype)
-        along = analyse(winners, stencil(direction_basis, x.shape[2], like=x).transposed())
-        return best * along / winners.sum(dim=2, keepdim=True).clamp(min=1)
+        return strongest_slice(x)

@@ -1,22 +1,71 @@
 """What the convolutions whose filters turn have in common."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
+from ..ops.finish import Finish
+from ..ops.fused_conv import Plan, fused_conv_definition
+from ..ops.library import has_kernels
 from ..ops.memo import Memo
-from ..ops.mix import arranged
-from .grid import centre_on_grid
+from ..ops.mix import mixing
+from ..ops.stencil import Stencil, averaged, stencil
+from ..ops.windows import Windows
+from .grid import centre_on_grid, centring_box
 
 MAX_KERNEL_SIZE = 31
+#: Each box has tables of its own, and a stride of s has s x s of them.
+_MAX_FUSED_BOX = 4
+
+
+class Grid(NamedTuple):
+    """Where the windows lie. To centre them, the image may be averaged over a ``box`` first."""
+
+    size: int
+    stride: int
+    padding: int
+    box: tuple[int, int] = (1, 1)
+
+    def windows(
+        self, build: Callable, basis: Any, like: Tensor, spectrum: Stencil | None = None
+    ) -> Windows:
+        analysis = stencil(averaged, self.box, build, basis, like=like)
+        return Windows(analysis, self.stride, self.padding, spectrum, self.size)
+
+
+class Parts(NamedTuple):
+    windows: Windows
+    finish: Finish
+    #: What the basis needs to make the blocks.
+    settings: tuple = ()
+
+
+@functools.lru_cache(maxsize=512)
+def _plan(
+    build: Callable[..., Parts],
+    basis: Any,
+    grid: Grid,
+    args: tuple,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> Plan:
+    like = torch.empty(0, dtype=dtype, device=device)
+    windows, finish, settings = build(like, basis, grid, *args)
+    return Plan(
+        windows, mixing(type(basis).entries, (basis, *settings), dtype, device), finish, like
+    )
 
 
 class TurningConv(nn.Module):
     """Square windows that stay centred on the image, whatever its size and the stride."""
 
     weight: Tensor
+    #: A named tuple, whose ``matrices`` are the blocks, and whose ``entries`` tabulate them.
+    basis: Any
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: int, padding: int, stride: int
@@ -33,23 +82,36 @@ class TurningConv(nn.Module):
         self.kernel_size, self.padding, self.stride = kernel_size, padding, stride
         self._memo = Memo()
 
-    def prepare(self, x: Tensor, components: int | None) -> tuple[Tensor, int]:
-        """``x`` checked and centred, and the padding that it still needs.
+    def taps(self, weight: Tensor) -> Tensor:
+        """The weight as (C', C, taps)."""
+        return weight.flatten(2)
 
-        Scalars, which have no ``components``, get a third axis of one.
-        """
-        check_tensor(x, "x", "N", self.in_channels, *filter(None, [components]), "H", "W")
-        check_covers(x, [self.kernel_size] * 2, [self.padding] * 2)
-        x = match_weight(x if components else x.unsqueeze(2), self.weight)
-        return centre_on_grid(x, self.kernel_size, self.stride, self.padding)
-
-    def blocks(self, x: Tensor, build: Callable[..., list[Tensor]], *settings: Any) -> list[Tensor]:
-        """``build(weight, *settings)`` in the dtype of ``x``, kept while no gradient is needed."""
-
-        def made(weight: Tensor) -> list[Tensor]:
-            return [arranged(block) for block in build(weight.to(x.dtype), *settings)]
-
-        return self._memo.get(made, (x.dtype, *settings), self.weight)
+    def convolve(
+        self,
+        x: Tensor,
+        components: tuple,
+        build: Callable[..., Parts],
+        *args: Any,
+        bias: Tensor | None = None,
+    ) -> Tensor:
+        """Of (N, C, *components, H, W), by the cached ``build(like, basis, grid, *args)``."""
+        weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
+        check_tensor(x, "x", "N", self.in_channels, *components, "H", "W")
+        check_covers(x, (size, size), (padding, padding))
+        x = match_weight(x if components else x.unsqueeze(2), weight)
+        fused = has_kernels(x)
+        if fused and stride <= _MAX_FUSED_BOX:
+            grid = Grid(size, stride, padding, centring_box(x, size, stride, padding))
+        else:
+            x, padding = centre_on_grid(x, size, stride, padding)
+            grid = Grid(size, stride, padding)
+        if not fused:
+            windows, finish, settings = build(x, self.basis, grid, *args)
+            blocks = self.basis.matrices(self.taps(weight).to(x.dtype), *settings)
+            return fused_conv_definition(x, windows, blocks, finish, bias)
+        plan = _plan(build, self.basis, grid, args, x.dtype, x.device)
+        filters = self._memo.get(lambda w: plan.mixing.filters(self.taps(w)), plan.mixing, weight)
+        return plan.convolve(x, filters, bias)
 
     def extra_repr(self) -> str:
         return (

@@ -9,25 +9,13 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor, match_weight
 from ..ops.constants import table_dtype
-
-
-def squared_lengths(x: Tensor) -> Tensor:
-    along_x, along_y = x.to(table_dtype(x.dtype)).split(1, dim=2)
-    return torch.addcmul(along_x * along_x, along_y, along_y)
+from ..ops.lengths import lengths, squared_lengths, stretch
 
 
 def vector_lengths(x: Tensor) -> Tensor:
     """(N, C, 2, H, W) to (N, C, H, W) scalars. A zero vector gets a zero gradient."""
     check_tensor(x, "x", "N", "C", 2, "H", "W")
-    squared = squared_lengths(x).squeeze(2)
-    zero = squared == 0
-    return squared.masked_fill(zero, 1).sqrt().masked_fill(zero, 0).to(x.dtype)
-
-
-def _with_lengths(x: Tensor, old: Tensor, new: Tensor) -> Tensor:
-    """Stretches each vector from its old length to the new one, or to zero if that is negative."""
-    old = old.to(table_dtype(x.dtype))  # half precision holds neither the floor nor the ratio
-    return (x * (new.relu() / old.masked_fill(old < 1e-12, torch.inf)).unsqueeze(2)).to(x.dtype)
+    return lengths(x)
 
 
 class VectorBatchNorm2d(nn.Module):
@@ -69,8 +57,7 @@ class MagnitudeBatchNorm2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", self.bn.num_features, 2, "H", "W")
         x = match_weight(x, self.bn.weight)
-        lengths = vector_lengths(x)
-        return _with_lengths(x, lengths, self.bn(lengths))
+        return stretch(x, self.bn(lengths(x)))
 
 
 class WindowNorm2d(nn.Module):
@@ -106,8 +93,7 @@ class VectorReLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", len(self.threshold), 2, "H", "W")
         x = match_weight(x, self.threshold)
-        lengths = vector_lengths(x)
-        return _with_lengths(x, lengths, lengths - self.threshold.abs().view(-1, 1, 1))
+        return stretch(x, lengths(x) - self.threshold.abs().view(-1, 1, 1))
 
 
 class VectorDropout(nn.Module):

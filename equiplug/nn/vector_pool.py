@@ -1,12 +1,10 @@
 """Spatial pooling of (N, C, 2, H, W) vector fields, which commutes with a quarter turn."""
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor
+from ..ops.longest import longest
 from .grid import average, centred_window
-from .vector import squared_lengths
 
 
 class _VectorPool(nn.Module):
@@ -40,22 +38,4 @@ class VectorMaxPool2d(_VectorPool):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        window = self._window(x)
-        squared = squared_lengths(x)
-        longest = F.max_pool2d(squared.squeeze(2), window, self.stride).unsqueeze(2)
-        floor = 0.98 * longest
-        total, weights = torch.zeros(()), torch.zeros(())
-        for vectors, lengths in zip(
-            self._taps(x, window), self._taps(squared, window), strict=True
-        ):
-            weight = (lengths - floor).relu()
-            total, weights = total + weight * vectors, weights + weight
-        return (total / weights.masked_fill(weights < 1e-18, torch.inf)).to(x.dtype)
-
-    def _taps(self, x: Tensor, window: tuple[int, int]) -> list[Tensor]:
-        rows, columns = x.shape[3] - window[0] + 1, x.shape[4] - window[1] + 1
-        return [
-            x[..., i : i + rows : self.stride, j : j + columns : self.stride]
-            for i in range(window[0])
-            for j in range(window[1])
-        ]
+        return longest(x, self._window(x), self.stride)

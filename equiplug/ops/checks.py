@@ -15,10 +15,10 @@ def check_tensor(tensor: Tensor, name: str, *shape: int | str) -> None:
         raise TypeError(
             f"{name} must be a float16, bfloat16, float32 or float64 tensor, not {found}"
         )
-    if tensor.dim() != len(shape) or any(
-        isinstance(wanted, int) and wanted != size
-        for wanted, size in zip(shape, tensor.shape, strict=True)
-    ):
+    fits = tensor.dim() == len(shape)
+    for wanted, size in zip(shape, tensor.shape, strict=False):
+        fits = fits and (type(wanted) is str or wanted == size)
+    if not fits:
         expected = ", ".join(map(str, shape))
         raise ValueError(f"{name} must have shape ({expected}), not {tuple(tensor.shape)}")
 
@@ -35,8 +35,8 @@ def check_int(value: object, name: str, minimum: int = 1) -> None:
 
 def check_covers(x: Tensor, window: Sequence[int], padding: Sequence[int] = (0, 0)) -> None:
     """Requires the padded image to hold at least one window."""
-    height, width = (max(w - 2 * p, 1) for w, p in zip(window, padding, strict=True))
-    if x.shape[-2] < height or x.shape[-1] < width:
+    height, width = max(window[0] - 2 * padding[0], 1), max(window[1] - 2 * padding[1], 1)
+    if x.size(-2) < height or x.size(-1) < width:
         raise ValueError(
             f"x must be at least {height}x{width} pixels to fill a window, "
             f"not {x.shape[-2]}x{x.shape[-1]}"
@@ -51,7 +51,8 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 
 def match_weight(x: Tensor, weight: Tensor) -> Tensor:
     """Checks ``x`` against a layer's weight as a convolution would, and applies autocast."""
-    check_device(x, "x", weight, "the layer's weight")
+    if not (x.is_cpu and weight.is_cpu):
+        check_device(x, "x", weight, "the layer's weight")
     if x.dtype == weight.dtype and not torch._C._is_any_autocast_enabled():
         return x
     dtype = compute_dtype(x)

@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 
 from .constants import constant
-from .finish import Finish
-from .library import kernels
-from .polar import directions, tiny
+from .finish import Arguments, VectorStep
+from .polar import direction_table, tiny
 from .turned import PRODUCTS, ties, turned_responses
 
 
 @dataclass(frozen=True)
-class CliffordStep(Finish):
+class CliffordStep(VectorStep):
     """Takes the products of a filter that gives conv2, and then of ``bins / 4`` turned filters.
 
     The first is the filter with its vectors, but not its grid, turned by a quarter.
@@ -25,7 +24,6 @@ class CliffordStep(Finish):
     threshold: float
     taylor: bool
     rectify: bool
-    state_size = 7  # the length of `CliffordState` in csrc/clifford_step.h
 
     @property
     def coefficients(self) -> int:
@@ -59,10 +57,6 @@ class CliffordStep(Finish):
         vectors = length.masked_fill(silent, 0) * torch.cat([phi.cos(), phi.sin()], dim=2)
         return vectors.to(x.dtype)
 
-    def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
-        table = constant(directions, self.bins, like=x)
-        settings = self.max_angle, self.threshold, self.taylor, self.rectify
-        kernels().clifford_step(x, table, *settings, out, state)
-
-    def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
-        kernels().clifford_step_backward(grad, *saved, grad_x)
+    def arguments(self, like: Tensor) -> Arguments:
+        settings = [self.max_angle, self.threshold, float(self.taylor), float(self.rectify)]
+        return "clifford_step", [constant(direction_table, self.bins, like=like)], settings

@@ -18,14 +18,18 @@ def coset_pool_definition(x: Tensor, maximum: bool) -> Tensor:
     return reduce(x, 2)
 
 
+def _forward(x: Tensor, maximum: bool) -> Tensor:
+    out = same_sites(x, 1)
+    kernels().coset_pool(x, maximum, out)
+    return out
+
+
 class _CosetPool(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, maximum: bool) -> Tensor:
-        out = same_sites(x, 1)
-        kernels().coset_pool(x, maximum, out)
         ctx.size = x.shape[2]
         ctx.save_for_backward(x if maximum else None)
-        return out
+        return _forward(x, maximum)
 
     @staticmethod
     @once_differentiable
@@ -41,10 +45,9 @@ def _coset_pool(x: Tensor, maximum: bool) -> Tensor:
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     if not x.shape[2]:
         raise ValueError("x must have at least one group element")
-    # The kernels gain in the backward pass alone.
-    if not has_kernels(x) or not needs_gradient(x):
+    if not has_kernels(x):
         return coset_pool_definition(x, maximum)
-    return _CosetPool.apply(x, maximum).squeeze(2)
+    return (_CosetPool.apply if needs_gradient(x) else _forward)(x, maximum).squeeze(2)
 
 
 def coset_max_pool(x: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Analysis, block-diagonal mixing and a finishing step, fused tile by tile.
 
-Block i of the mixing is a (J_i x C', F_i x C) matrix. It maps the next F_i features of all
-input channels to the next J_i coefficients of all output channels.
+Features are many times larger than the image they come from. So they exist a tile at a time, in
+cache, and the backward pass analyses the image again.
 """
 
 from collections.abc import Sequence
@@ -11,58 +11,64 @@ from torch import Tensor
 from torch.autograd.function import Function, once_differentiable
 
 from .finish import Finish
-from .layout import empty, laid_out_like
-from .library import has_kernels, needs_gradient
-from .mix import add_block_gradients, block_sizes, mix, mix_definition
-from .scratch import Slot, scratch
-from .tiles import Tile, Windows, tiles
+from .layout import channels_last
+from .library import kernels, needs_gradient
+from .mix import Filters, Mixing, mix_definition
+from .windows import Windows
+
+#: The most windows in a tile and the most workers, in place of the choice in csrc/tiles.h.
+TILE_SIZES: Sequence[int] = ()
 
 
 def fused_conv_definition(
-    x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish
+    x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish, bias: Tensor | None
 ) -> Tensor:
-    return finish.definition(mix_definition(windows.definition(x), blocks, finish.coefficients))
+    out = finish.definition(mix_definition(windows.definition(x), blocks, finish.coefficients))
+    return out if bias is None else out + bias.to(out.dtype).view(-1, 1, 1, 1)
 
 
-def _coefficients(out: Tensor, finish: Finish, tile: Tile) -> Tensor:
-    return scratch(Slot.MIXED, out, tile.shape(out.shape[1], finish.coefficients))
+class Plan:
+    """A layer without its weights, as the kernels take it for features like ``like``.
+
+    To list it takes longer than a small call, so layers cache theirs.
+    """
+
+    def __init__(self, windows: Windows, mixing: Mixing, finish: Finish, like: Tensor) -> None:
+        self.mixing = mixing
+        self.arguments = *mixing.arguments, *windows.arguments(), *finish.arguments(like)
+
+    def convolve(self, x: Tensor, filters: Filters, bias: Tensor | None) -> Tensor:
+        """(N, C, G, H, W) to (N, C', components, H', W')."""
+        if bias is not None and bias.dtype != x.dtype:
+            bias = bias.to(x.dtype)
+        if needs_gradient(x, filters.weight, bias):
+            return _FusedConv.apply(x, filters.weight, bias, filters, self)
+        return self.forward(x, filters, bias, training=False)[0]
+
+    def forward(self, x: Tensor, filters: Filters, bias: Tensor | None, training: bool) -> tuple:
+        """The output, and in training the state of a finish that has one."""
+        return kernels().fused_conv(
+            channels_last(x), *filters, bias, training, *self.arguments, TILE_SIZES
+        )
 
 
 class _FusedConv(Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, windows: Windows, finish: Finish, training: bool, *blocks: Tensor
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, filters: Filters, plan: Plan
     ) -> Tensor:
-        channels = sum(block_sizes(blocks)[1]) // finish.coefficients
-        out = empty(x, (len(x), channels, finish.components, *windows.grid(x)))
-        state = finish.new_state(out, training)
-        for tile in tiles(out, out.shape[3], out.shape[4], blocks):
-            mixed = mix(windows.analyse(x, tile), blocks, _coefficients(out, finish, tile))
-            finish.forward(mixed, tile.of(out), None if state is None else tile.of(state))
-        ctx.windows, ctx.finish = windows, finish
-        ctx.save_for_backward(x, None if state is None else out, state, *blocks)
+        out, state = plan.forward(x, filters, bias, training=True)
+        ctx.plan = plan
+        ctx.save_for_backward(x, weight, *(() if state is None else (out, state)))
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, out, state, *blocks = ctx.saved_tensors
-        windows, finish = ctx.windows, ctx.finish
-        grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
-        grad_blocks = [block.new_zeros(block.shape) for block in blocks]
-        for tile in tiles(grad, grad.shape[3], grad.shape[4], blocks):
-            grad_mixed = _coefficients(grad, finish, tile)
-            saved = [] if state is None else [tile.of(out), tile.of(state)]
-            finish.backward(laid_out_like(tile.of(grad), grad_mixed), saved, grad_mixed)
-            features = windows.analyse(x, tile)
-            add_block_gradients(grad_blocks, features, grad_mixed)
-            if grad_x is not None:
-                windows.synthesise(mix(grad_mixed, blocks, features, adjoint=True), grad_x, tile)
-        return grad_x, None, None, None, *grad_blocks
-
-
-def fused_conv(x: Tensor, windows: Windows, blocks: Sequence[Tensor], finish: Finish) -> Tensor:
-    """(N, C, G, H, W) to (N, C', finish.components, H', W')."""
-    if not has_kernels(x):
-        return fused_conv_definition(x, windows, blocks, finish)
-    return _FusedConv.apply(x, windows, finish, needs_gradient(x, *blocks), *blocks)
+        x, weight, *saved = ctx.saved_tensors
+        by_x, by_weight, by_bias, *_ = ctx.needs_input_grad
+        grad, x = channels_last(grad), channels_last(x)
+        grads = kernels().fused_conv_backward(
+            grad, x, weight, saved, by_x, by_weight, *ctx.plan.arguments, TILE_SIZES
+        )
+        return *grads, grad.sum(dim=(0, 2, 3, 4)) if by_bias else None, None, None

@@ -1,7 +1,7 @@
 """Convolution over space and a cyclic group, in whichever form is fastest for its shape.
 
 It takes (N, C, G, H, W) and a (C', C, G, k, k) weight to (N, C', G, H', W'), and commutes with a
-roll of G. Each form transforms the weight with ``filters``, and then has ``convolve``.
+roll of G. Each form's ``bind`` transforms a weight and a bias, and returns the convolution by them.
 """
 
 import functools
@@ -21,12 +21,13 @@ from .fourier import (
 )
 from .layout import as_image, from_image
 from .library import has_kernels
-from .winograd import Winograd
+from .winograd import Convolution, Winograd
 
-# What the steps cost, in multiplications of a matrix product, on a CPU with AVX2.
-_MOVE = 35  # a value's pass through analysis or synthesis
-_READ, _MAKE = 20, 80  # a transformed weight's trip from memory; making it, and its gradient
-_CALL = 30e6  # the Python around the kernels
+# What the steps cost, in multiplications of a matrix product. Fitted on a CPU with AVX2.
+_MOVE, _SPECTRUM = 35, 24  # a value's pass through a window's transform, or through a pixel's
+_READ, _MAKE = 21, 78  # a transformed weight's trip from memory; making it, and its gradient
+_MATRIX = 4e3  # starting a product
+_DENSE, _DENSE_PIXEL, _DENSE_CALL = 1.25, 14, 6e6  # oneDNN's convolution
 #: The launches of analysis and synthesis on a GPU. An estimate: no GPU has timed it.
 _LAUNCHES = 2e9
 
@@ -40,11 +41,11 @@ class Geometry(NamedTuple):
 
 
 def dense_conv(
-    image: Tensor, bank: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
-) -> Tensor:
-    """Convolves a 4-D image with G x C' filters, giving (N, C', G, H', W')."""
+    bank: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
+) -> Convolution:
+    """From a 4-D image to (N, C', G, H', W'), by G x C' filters."""
     bias = None if bias is None else bias.repeat(rotations)
-    return from_image(F.conv2d(image, bank, bias, *geometry), rotations)
+    return lambda image: from_image(F.conv2d(image, bank, bias, *geometry), rotations)
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,11 @@ class Dense:
 
     geometry: Geometry
 
-    def filters(self, weight: Tensor) -> Tensor:
+    def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
         rolled = [weight.roll(g, dims=2).permute(0, 3, 4, 2, 1) for g in range(weight.shape[2])]
-        return torch.cat(rolled).contiguous().flatten(3).permute(0, 3, 1, 2)
-
-    def convolve(self, x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
-        return dense_conv(as_image(x), filters, bias, self.geometry, x.shape[2])
+        bank = torch.cat(rolled).contiguous().flatten(3).permute(0, 3, 1, 2)
+        convolve = dense_conv(bank, bias, self.geometry, len(rolled))
+        return lambda x: convolve(as_image(x))
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,18 @@ class Fourier:
 
     geometry: Geometry
 
-    def filters(self, weight: Tensor) -> Tensor:
-        return fourier_filters(weight).flatten(0, 1).permute(0, 3, 1, 2)
-
-    def convolve(self, x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
+    def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
+        rotations, count = weight.shape[2], product_count(weight.shape[2])
+        bank = fourier_filters(weight).flatten(0, 1).permute(0, 3, 1, 2)
         if bias is not None:  # a constant over G has frequency 0, which is the first product
-            bias = F.pad(bias, (0, len(filters) - len(bias)))
-        count, factors = product_count(x.shape[2]), as_image(group_fourier_analysis(x))
-        products = F.conv2d(factors, filters, bias, *self.geometry, groups=count)
-        return group_fourier_synthesis(from_image(products, count), x.shape[2])
+            bias = F.pad(bias, (0, len(bank) - len(bias)))
+
+        def convolve(x: Tensor) -> Tensor:
+            factors = as_image(group_fourier_analysis(x))
+            products = F.conv2d(factors, bank, bias, *self.geometry, groups=count)
+            return group_fourier_synthesis(from_image(products, count), rotations)
+
+        return convolve
 
 
 Form = Dense | Fourier | Winograd
@@ -87,11 +90,12 @@ def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -
     Rounding the Fourier basis to TF32 or half precision does not commute with a roll, where
     rounding the dense form does. So under those precisions only training leaves the dense form.
     """
-    tf32 = x.is_cuda and x.dtype == torch.float32 and torch.backends.cudnn.allow_tf32
-    rounded = x.element_size() < 4 or tf32
+    dtype, cpu = x.dtype, x.is_cpu
+    tf32 = not cpu and dtype == torch.float32 and torch.backends.cudnn.allow_tf32
+    rounded = dtype in (torch.float16, torch.bfloat16) or tf32
     if not has_kernels(x) or (rounded and not training):
         return Dense(geometry)
-    return _cheapest(x.shape, weight.shape, geometry, training, x.is_cpu, rounded)
+    return _cheapest(x.shape, weight.shape, geometry, training, cpu, rounded)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -106,27 +110,35 @@ def _cheapest(
     images, inputs, rotations, *sides = shape
     outputs, size = weight[0], weight[3:]
     grid = [side / step for side, step in zip(sides, geometry.stride, strict=True)]
-    taps, products, pairs = math.prod(size), product_count(rotations), inputs * outputs
+    taps, products = math.prod(size), product_count(rotations)
+    pixels, per_weight = images * math.prod(grid), _MAKE if training else _READ
+    read = inputs * math.prod(map(min, geometry.stride, size))
 
-    def cost(block: int, weights: int, moved: float) -> float:
-        """With ``weights`` for each pair of channels, and values ``moved`` for each block."""
-        blocks = images * math.prod(math.ceil(side / block) for side in grid)
-        per_weight = blocks + (_MAKE if training else _READ)
-        call = bool(moved) * (_CALL if cpu else _LAUNCHES)
-        return per_weight * weights * pairs + _MOVE * blocks * moved + call
+    def multiplying(weights: int, windows: float, columns: int = outputs) -> float:
+        """With this many weights for each input channel and column. Columns come in packs of 8."""
+        return weights * inputs * (windows * math.ceil(columns / 8) * 8 + per_weight * columns)
 
-    spectra = (rotations + products) * (inputs * math.prod(geometry.stride) + outputs)
-    costs: dict[Form, float] = {Dense(geometry): cost(1, rotations**2 * taps, 0)}
+    def fused(block: int, matrices: int, weights: int, moved: float) -> float:
+        windows = images * math.prod(math.ceil(side / block) for side in grid)
+        spectra = sum(
+            n * (3 if width < 8 else 1) for n, width in [(read, inputs), (outputs, outputs)]
+        )
+        moving = _MOVE * moved + _SPECTRUM * block**2 * (rotations + products) * spectra
+        return multiplying(weights, windows) + windows * moving + _MATRIX * matrices
+
+    dense = _DENSE * multiplying(rotations * taps, pixels, rotations * outputs)
+    dense += _DENSE_PIXEL * pixels * rotations * (read + outputs) + _DENSE_CALL
+    costs: dict[Form, float] = {Dense(geometry): dense}
     square = all(a == b for a, b in (size, *geometry))
     small = size[0] <= 7 and rotations <= 16  # the tables grow with the square of both
     if cpu and not rounded and square and small and geometry.dilation == (1, 1):
         layout = size[0], geometry.stride[0], geometry.padding[0]
-        costs[Winograd(1, *layout)] = cost(
-            1, products * taps, spectra + products * taps * inputs / 4
-        )
+        copied = (taps > 1) * products * (taps * inputs + outputs) / 2
+        costs[Winograd(1, *layout)] = fused(1, products, products * taps, copied)
         for block in (2, 4) if layout[:2] == (3, 1) else ():
             count = products * (block + 2) ** 2
-            costs[Winograd(block, *layout)] = cost(block, count, count * (inputs + outputs))
+            costs[Winograd(block, *layout)] = fused(block, count, count, count * (inputs + outputs))
     else:
-        costs[Fourier(geometry)] = cost(1, products * taps, spectra)
+        calls = 5 * _DENSE_CALL if cpu else _LAUNCHES
+        costs[Fourier(geometry)] = _DENSE * fused(1, 0, products * taps, 0) + calls
     return min(costs, key=costs.__getitem__)

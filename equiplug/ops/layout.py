@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .library import has_kernels
+
 # Axes from outermost to innermost.
 Layout = tuple[int, ...]
 #: What layers put out: a pixel's G x C values lie together, as in a channels-last image.
@@ -21,17 +23,24 @@ def empty(
     return torch.empty_permuted(shape, layout, dtype=dtype or like.dtype, device=like.device)
 
 
-def same_sites(x: Tensor, components: int, dtype: torch.dtype | None = None) -> Tensor:
-    """An empty tensor with another G, whose innermost axis is that of ``x``."""
-    n, c, _, h, w = x.shape
-    return empty(x, (n, c, components, h, w), _layout_of(x), dtype)
+def same_sites(
+    x: Tensor, components: int, dtype: torch.dtype | None = None, size: Sequence[int] | None = None
+) -> Tensor:
+    """An empty tensor with another G, and perhaps size, whose innermost axis is that of ``x``."""
+    n, c, _, *sides = x.shape
+    return empty(x, (n, c, components, *(size or sides)), _layout_of(x), dtype)
 
 
 def laid_out_like(tensor: Tensor, x: Tensor) -> Tensor:
     """``tensor`` with the innermost axis of ``x``, so that one SIMD loop can walk both."""
-    if tensor.stride(_layout_of(x)[-1]) == 1:
+    if tensor is x or tensor.stride(_layout_of(x)[-1]) == 1:
         return tensor
     return empty(tensor, tensor.shape, _layout_of(x)).copy_(tensor)
+
+
+def channels_last(x: Tensor) -> Tensor:
+    """``x`` with its channels innermost."""
+    return x if x.stride(1) == 1 or x.shape[1] == 1 else empty(x, x.shape).copy_(x)
 
 
 def split_axis(x: Tensor, dim: int, outer: int, inner: int) -> Tensor:
@@ -39,19 +48,27 @@ def split_axis(x: Tensor, dim: int, outer: int, inner: int) -> Tensor:
     return x.view(*x.shape[:dim], outer, inner, *x.shape[dim + 1 :])
 
 
+def _may_restride(x: Tensor) -> bool:
+    """One ``as_strided`` is quicker than several views, but its gradient and its graph are not."""
+    return has_kernels(x) and not x.requires_grad
+
+
 def as_image(x: Tensor) -> Tensor:
     """(N, C, G, H, W) as a channels-last (N, G x C, H, W); a view if ``x`` is pixel-major."""
+    if _may_restride(x):
+        n, c, g, h, w = x.shape
+        if x.stride() == (h * w * g * c, 1, c, w * g * c, g * c):
+            return x.as_strided((n, g * c, h, w), (h * w * g * c, 1, w * g * c, g * c))
     return x.permute(PIXEL_MAJOR).contiguous().flatten(3).permute(0, 3, 1, 2)
 
 
 def from_image(image: Tensor, components: int) -> Tensor:
     """The inverse of :func:`as_image`."""
+    if _may_restride(image):
+        (n, c, h, w), (batch, step, row, pixel) = image.shape, image.stride()
+        c //= components
+        return image.as_strided((n, c, components, h, w), (batch, step, c * step, row, pixel))
     return split_axis(image, 1, components, image.shape[1] // components).transpose(1, 2)
-
-
-def as_rows(x: Tensor) -> Tensor:
-    """(N, C, G, H, W) as (pixels, G x C); a view if ``x`` is pixel-major."""
-    return x.permute(PIXEL_MAJOR).flatten(3).flatten(0, 2)
 
 
 def _layout_of(x: Tensor) -> Layout:

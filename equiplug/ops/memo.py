@@ -6,7 +6,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from .library import has_kernels, needs_gradient
+from .library import has_kernels, kernels, needs_gradient
 
 T = TypeVar("T")
 
@@ -20,27 +20,28 @@ class Memo:
     """
 
     def __init__(self) -> None:
-        self._state: tuple[list[Tensor], dict] = [], {}
+        self._state: tuple[list[Tensor | None], dict] = [], {}
 
     def __reduce__(self) -> tuple:
         return Memo, ()
 
-    def get(self, build: Callable[..., T], key: Hashable, *weights: Tensor) -> T:
-        """``build(*weights)``, which may depend on nothing else but ``key``."""
-        if not has_kernels(weights[0]) or not weights[0].is_cpu:
-            return build(*weights)
+    def get(
+        self, build: Callable[..., T], key: Hashable, weight: Tensor, *others: Tensor | None
+    ) -> T:
+        """``build(weight, *others)``, which may depend on nothing else but ``key``."""
+        if not has_kernels(weight) or not weight.is_cpu:
+            return build(weight, *others)
+        weights = [weight, *others]
         if needs_gradient(*weights):
             self._state = [], {}
             return build(*weights)
         copies, results = self._state
-        if len(copies) != len(weights) or not all(map(_same, copies, weights)):
+        if not kernels().same_bytes(copies, weights):
             with torch.inference_mode(False):
-                copies, results = self._state = [w.detach().clone() for w in weights], {}
+                copies = [None if w is None else w.detach().clone() for w in weights]
+            self._state = copies, (results := {})
         key = key, torch.is_inference_mode_enabled()  # autograd refuses what that mode makes
-        if key not in results:
-            results[key] = build(*copies)  # which may be views, and so must not be of the weights
-        return results[key]
-
-
-def _same(copy: Tensor, weight: Tensor) -> bool:
-    return copy.dtype == weight.dtype and torch.equal(copy, weight)
+        result = results.get(key)
+        if result is None:
+            result = results[key] = build(*copies)  # it may be a view, so not of the weights
+        return result

@@ -22,9 +22,8 @@ from torch import Tensor, nn
 
 from .checks import check_device, check_tensor
 from .constants import as_table, constant, table_dtype
-from .finish import Finish
-from .library import kernels
-from .polar import check_bins, directions, probe_angles, tiny
+from .finish import Arguments, VectorStep
+from .polar import check_bins, direction_table, probe_angles, tiny
 
 #: A little over one, so that a tie that rounding has upset still gives exactly zero.
 RIVAL_WEIGHT = 1.01
@@ -58,11 +57,10 @@ def orientation_pool_definition(x: Tensor, probes: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class OrientationPooling(Finish):
+class OrientationPooling(VectorStep):
     """:func:`orientation_pool` by a kernel table."""
 
     probes: Tensor
-    state_size = 6  # the length of `State` in csrc/orientation_pool.h
 
     @property
     def coefficients(self) -> int:
@@ -71,12 +69,9 @@ class OrientationPooling(Finish):
     def definition(self, x: Tensor) -> Tensor:
         return orientation_pool_definition(x, self.probes)
 
-    def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
-        table = constant(directions, self.probes.shape[1], like=x)
-        kernels().orientation_pool(x, self.probes, table, RIVAL_WEIGHT, out, state)
-
-    def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
-        kernels().orientation_pool_backward(grad, *saved, self.probes, grad_x)
+    def arguments(self, like: Tensor) -> Arguments:
+        table = constant(direction_table, self.probes.shape[1], like=like)
+        return "orientation_pool", [self.probes, table], [RIVAL_WEIGHT]
 
 
 def orientation_pool(x: Tensor, probes: Tensor) -> Tensor:

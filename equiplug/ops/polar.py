@@ -3,6 +3,7 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 MAX_BINS = 64
@@ -23,6 +24,11 @@ def probe_angles(bins: int) -> Tensor:
 def directions(bins: int) -> Tensor:
     """(bins, 2) unit vectors."""
     return torch.stack([probe_angles(bins).cos(), probe_angles(bins).sin()], dim=1)
+
+
+def direction_table(bins: int) -> Tensor:
+    """(2, MAX_BINS): :func:`directions` as the kernels look them up."""
+    return F.pad(directions(bins).T, (0, MAX_BINS - bins))
 
 
 def direction_basis(bins: int) -> Tensor:

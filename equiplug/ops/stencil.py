@@ -5,48 +5,44 @@ for all channels. Most of a basis is zero, and it often factors into stages that
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from .constants import as_table, constant, table_dtype, without_dust
 from .library import has_kernels, kernels
 
-#: A tap's component, row and column share 31 bits (``Tap`` in csrc/transform.h).
+#: A tap's component, row and column share 32 bits (``Tap`` in csrc/stencil.h).
 MAX_VALUES, MAX_SIZE = 1 << 15, 1 << 8
 #: Storing a stage's sum takes as long as this many of its terms.
 _TERMS_IN_A_SUM = 1.5
 
 
-class _Stages(NamedTuple):
-    weights: list[Tensor]
-    taps: list[Tensor]
-
-    @staticmethod
-    def of(terms: Sequence[Sequence[Tensor]]) -> "_Stages":
-        return _Stages([weights for weights, _ in terms], [taps for _, taps in terms])
-
-
 class Stencil(NamedTuple):
-    """``basis`` alone serves the definitions. The kernels need the stages."""
+    """``basis`` alone serves the definitions.
+
+    The kernels need ``tables``: the weights and taps of each stage, there and then back.
+    """
 
     basis: Tensor
-    stages: Any = None
-    adjoint_stages: Any = None
+    tables: Sequence[Tensor] = ()
 
     def analyse(self, x: Tensor, stride: int, features: Tensor) -> None:
-        kernels().analyse(x, *self.stages, self.basis.shape, stride, features)
+        kernels().analyse(x, self.tables, self.basis.shape[2], stride, features)
 
     def synthesise(self, features: Tensor, stride: int, total: Tensor) -> None:
         """Adds to ``total``."""
-        kernels().synthesise(features, *self.adjoint_stages, self.basis.shape, stride, total)
+        kernels().synthesise(features, self.tables, self.basis.shape[2], stride, total)
 
     def transposed(self) -> "Stencil":
         """Of a 1x1 basis."""
-        return Stencil(self.basis.transpose(0, 1), self.adjoint_stages, self.stages)
+        half = len(self.tables) // 2
+        return Stencil(self.basis.transpose(0, 1), [*self.tables[half:], *self.tables[:half]])
 
 
 def stencil(build: Callable[..., Tensor | Sequence[Tensor]], *args: Any, like: Tensor) -> Stencil:
@@ -64,7 +60,19 @@ def stencil_of(basis: Tensor, like: Tensor) -> Stencil:
     basis = as_table(basis, like)
     if not has_kernels(like):
         return Stencil(basis)
-    return Stencil(basis, *(_Stages.of([_terms(table)]) for table in (basis, _adjoint(basis))))
+    return Stencil(basis, [*_terms(basis), *_terms(_adjoint(basis))])
+
+
+def kernel_tables(
+    there: Sequence[Tensor], back: Sequence[Tensor], dtype: torch.dtype, device: torch.device
+) -> list[Tensor]:
+    """Of the stages ``there``, and of the adjoint of the stages ``back``."""
+    tables = []
+    for stage in [*_as_bases(there), *map(_adjoint, reversed(_as_bases(back)))]:
+        stage = stage.to(dtype)
+        width = max(int(stage.flatten(1).count_nonzero(dim=1).max()), 1)
+        tables += [part[:, :width].contiguous().to(device) for part in _terms(stage)]
+    return tables
 
 
 def folded(basis: Tensor) -> list[Tensor]:
@@ -83,35 +91,38 @@ def folded(basis: Tensor) -> list[Tensor]:
     return min([basis], stages, key=_cost)
 
 
+def averaged(box: tuple[int, int], build: Callable, *args: Any) -> list[Tensor]:
+    """The stages of ``build(*args)`` for an image that is first averaged over boxes this large."""
+    first, *later = _as_bases(build(*args))
+    spare = max(box) - 1
+    places = itertools.product(*map(range, box))
+    shifted = (F.pad(first, (x, spare - x, y, spare - y)) for y, x in places)
+    return [functools.reduce(torch.add, shifted) / math.prod(box), *later]
+
+
 def _cost(stages: Sequence[Tensor]) -> float:
     return sum(int(without_dust(t).count_nonzero()) + _TERMS_IN_A_SUM * len(t) for t in stages)
 
 
-def _tables(build: Callable, args: Sequence) -> list[Tensor]:
-    built = build(*args)
-    first, *later = [built] if isinstance(built, Tensor) else built
-    return [without_dust(first), *(without_dust(matrix)[..., None, None] for matrix in later)]
+def _as_bases(stages: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    stages = [stages] if isinstance(stages, Tensor) else stages
+    return [without_dust(stage if stage.dim() == 4 else stage[..., None, None]) for stage in stages]
 
 
-def _product(tables: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(lambda basis, t: torch.tensordot(t.flatten(1), basis, dims=1), tables)
+def _product(stages: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(lambda basis, t: torch.tensordot(t.flatten(1), basis, dims=1), stages)
 
 
 def _basis(build: Callable, *args: Any) -> Tensor:
-    return _product(_tables(build, args))
+    return _product(_as_bases(build(*args)))
 
 
 @functools.lru_cache(maxsize=512)
 def _cached(build: Callable, args: tuple, dtype: torch.dtype, device: torch.device) -> Stencil:
-    def trimmed(table: Tensor) -> list[Tensor]:
-        width = max(int(table.flatten(1).count_nonzero(dim=1).max()), 1)
-        return [part[:, :width].contiguous().to(device) for part in _terms(table.to(dtype))]
-
     with torch.inference_mode(False), torch.device("cpu"):
-        tables = _tables(build, args)
-        stages = _Stages.of([trimmed(table) for table in tables])
-        adjoint = _Stages.of([trimmed(_adjoint(table)) for table in reversed(tables)])
-        return Stencil(_product(tables).to(device, dtype), stages, adjoint)
+        stages = _as_bases(build(*args))
+        tables = kernel_tables(stages, stages, dtype, device)
+        return Stencil(_product(stages).to(device, dtype), tables)
 
 
 def _adjoint(table: Tensor) -> Tensor:

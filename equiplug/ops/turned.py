@@ -16,9 +16,8 @@ import torch
 from torch import Tensor
 
 from .constants import constant, table_dtype
-from .finish import Finish
-from .library import kernels
-from .polar import directions, tiny
+from .finish import Arguments, VectorStep
+from .polar import direction_table, directions, tiny
 
 PRODUCTS = 5
 
@@ -42,7 +41,7 @@ def ties(responses: Tensor, winner: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class StrongestTurn(Finish):
+class StrongestTurn(VectorStep):
     """The largest of ``bins`` responses, if positive, along the angle of its filter."""
 
     bins: int
@@ -59,8 +58,5 @@ class StrongestTurn(Finish):
         along = constant(directions, self.bins, like=x)[winner.squeeze(2)].movedim(4, 2)
         return (length * along).to(x.dtype)
 
-    def forward(self, x: Tensor, out: Tensor, state: Tensor | None) -> None:
-        kernels().strongest_turn(x, constant(directions, self.bins, like=x), out, state)
-
-    def backward(self, grad: Tensor, saved: list[Tensor], grad_x: Tensor) -> None:
-        kernels().strongest_turn_backward(grad, *saved, grad_x)
+    def arguments(self, like: Tensor) -> Arguments:
+        return "strongest_turn", [constant(direction_table, self.bins, like=like)], []

@@ -6,29 +6,20 @@ for each pair of channels instead of 1,296. Blocks of one pixel serve any filter
 """
 
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import Function, once_differentiable
 
-from .constants import constant
-from .fourier import (
-    ANALYSIS,
-    FILTERS,
-    SYNTHESIS,
-    fourier_filters,
-    fourier_stencil,
-    fourier_tables,
-    product_count,
-)
-from .layout import empty
-from .mix import add_block_gradients, arranged, mix
-from .scratch import Slot, scratch
+from .finish import Synthesis
+from .fourier import ANALYSIS, FILTERS, SYNTHESIS, fourier_stencil, fourier_tables, product_count
+from .fused_conv import Plan
+from .mix import Entries, mixing
 from .stencil import stencil
-from .tiles import Tile, Windows, tiles
+from .windows import Windows
+
+Convolution = Callable[[Tensor], Tensor]
 
 # Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". These points round less than
 # theirs. Larger blocks would cost another digit.
@@ -49,23 +40,30 @@ def _kron(*factors: Tensor | int) -> Tensor:
     return functools.reduce(torch.kron, matrices)
 
 
-def _stages(rotations: int, block: int, size: int, which: int, spectral: bool) -> list[Tensor]:
-    """Over the group, unless the pixels are ``spectral`` already; along rows; along columns."""
-    products, side = product_count(rotations), block if which == SYNTHESIS else size + block - 1
-    stages = [] if spectral else [_kron(fourier_tables(rotations)[which], side * side)]
-    if block > 1:
-        table = _side(block, which)
-        stages += [_kron(products, side, table), _kron(products, table, len(table))]
-    first, *later = stages or [_kron(products * side * side)]
-    return [first.view(len(first), -1, side, side), *later]
+def _block_stages(block: int, which: int) -> list[Tensor]:
+    """For one Fourier product: along rows, and then along columns."""
+    table = _side(block, which)
+    side = table.shape[1]
+    return [_kron(side, table).view(-1, 1, side, side), _kron(table, len(table))]
 
 
-def _filter_table(rotations: int, block: int) -> Tensor:
-    return _kron(fourier_tables(rotations)[FILTERS], *[_side(block, FILTERS)] * 2)
+def _taps(products: int, size: int) -> Tensor:
+    """Copies a window, one Fourier product after another."""
+    return _kron(products * size * size).view(-1, products, size, size)
 
 
-@dataclass(frozen=True)
-class Winograd:
+def _entries(rotations: int, block: int, size: int) -> Entries:
+    products, over_group = product_count(rotations), fourier_tables(rotations)[FILTERS]
+    stages = [_kron(over_group, size * size)]
+    if block == 1:
+        return Entries([(products, size * size, 1)], stages)
+    table, side = _side(block, FILTERS), block + 2
+    by_product = _kron(products, table, side).unflatten(0, (products, -1))
+    stages += [_kron(products * size, table), by_product.transpose(0, 1).flatten(0, 1)]
+    return Entries([(side * side * products, 1, 1)], stages)
+
+
+class Winograd(NamedTuple):
     """For square filters without dilation. A ``block`` of 2 or 4 needs 3x3 ones and stride 1."""
 
     block: int
@@ -73,64 +71,25 @@ class Winograd:
     stride: int
     padding: int
 
-    def filters(self, weight: Tensor) -> Tensor:
-        outputs, _, rotations = weight.shape[:3]
-        if self.block == 1:
-            return arranged(fourier_filters(weight).flatten(2))
-        table = constant(_filter_table, rotations, self.block, like=weight)
-        return arranged((table @ weight.flatten(2).flatten(0, 1).T).unflatten(1, (outputs, -1)))
+    def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
+        plan = _plan(self, weight.shape[2], weight.dtype, weight.device)
+        filters = plan.mixing.filters(weight.flatten(2))
+        return lambda x: plan.convolve(x, filters, bias)
 
-    def convolve(self, x: Tensor, filters: Tensor, bias: Tensor | None) -> Tensor:
-        return _Convolve.apply(x, filters, bias, self)
 
-    def windows(self, x: Tensor) -> tuple[Windows, Windows]:
-        """Those of the input, and those of the output."""
-        shape, step = (x.shape[2], self.block, self.size), self.stride * self.block
-        overlap = self.size > self.stride
-        spectrum = fourier_stencil(x.shape[2], ANALYSIS, x) if overlap else None
-        analysis = stencil(_stages, *shape, ANALYSIS, overlap, like=x)
-        synthesis = stencil(_stages, *shape, SYNTHESIS, False, like=x)
-        return (
-            Windows(analysis, step, self.padding, spectrum),
-            Windows(synthesis, self.block, slot=Slot.MIXED),
+@functools.lru_cache(maxsize=512)
+def _plan(form: Winograd, rotations: int, dtype: torch.dtype, device: torch.device) -> Plan:
+    block, size, stride, padding = form
+    like = torch.empty(0, dtype=dtype, device=device)
+    spectrum, inverse = (fourier_stencil(rotations, way, like) for way in (ANALYSIS, SYNTHESIS))
+    if size == 1:
+        windows, finish = Windows(spectrum, stride, padding), Synthesis(inverse)
+    elif block == 1:
+        taps = stencil(_taps, product_count(rotations), size, like=like)
+        windows, finish = Windows(taps, stride, padding, spectrum), Synthesis(inverse)
+    else:
+        there, back = (
+            stencil(_block_stages, block, way, like=like) for way in (ANALYSIS, SYNTHESIS)
         )
-
-    def tiles(self, out: Tensor, filters: Tensor) -> Iterator[Tile]:
-        rows, columns = (-(-side // self.block) for side in out.shape[3:])
-        return tiles(out, rows, columns, [filters])
-
-
-class _Convolve(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, filters: Tensor, bias: Tensor | None, form: Winograd
-    ) -> Tensor:
-        ctx.save_for_backward(x, filters)
-        ctx.form, (inputs, outputs) = form, form.windows(x)
-        count, channels, _ = filters.shape
-        size = ((side + 2 * form.padding - form.size) // form.stride + 1 for side in x.shape[3:])
-        out = empty(x, (len(x), channels, x.shape[2], *size))
-        out[:] = 0 if bias is None else bias.view(-1, 1, 1, 1)
-        for tile in form.tiles(out, filters):
-            mixed = scratch(Slot.MIXED, x, tile.shape(channels, count))
-            outputs.synthesise(mix(inputs.analyse(x, tile), [filters], mixed), out, tile)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, filters = ctx.saved_tensors
-        inputs, outputs = ctx.form.windows(x)
-        grad_x = empty(x, x.shape).zero_() if ctx.needs_input_grad[0] else None
-        grad_filters = filters.new_zeros(filters.shape) if ctx.needs_input_grad[1] else None
-        for tile in ctx.form.tiles(grad, filters):
-            grad_mixed = outputs.analyse(grad, tile)
-            if grad_filters is not None:
-                add_block_gradients([grad_filters], inputs.analyse(x, tile), grad_mixed)
-            if grad_x is not None:
-                features = scratch(
-                    Slot.FEATURES, x, tile.shape(x.shape[1], len(inputs.stencil.basis))
-                )
-                inputs.synthesise(mix(grad_mixed, [filters], features, adjoint=True), grad_x, tile)
-        grad_bias = grad.sum(dim=(0, 2, 3, 4)) if ctx.needs_input_grad[2] else None
-        return grad_x, grad_filters, grad_bias, None
+        windows, finish = Windows(there, block, padding, spectrum, size), Synthesis(back, inverse)
+    return Plan(windows, mixing(_entries, (rotations, block, size), dtype, device), finish, like)

@@ -1,0 +1,56 @@
+// The shape of a block-diagonal product; equiplug/ops/mix.py describes it.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "field.h"
+
+namespace equiplug {
+
+// A stack of `count` matrices. Each takes the next `rows` features of all input channels to the
+// next `columns` coefficients of all output channels.
+struct Block {
+  int64_t count, rows, columns;
+  int64_t entry, row_step, column_step;  // in the list of entries of a pair of channels
+  int64_t height, width, size;           // of a matrix, and the memory that it takes
+  int64_t source, target, offset;        // where the stack starts in a pixel, and in memory
+};
+
+struct Blocks : std::vector<Block> {
+  int64_t inputs, outputs;                              // channels
+  int64_t features = 0, coefficients = 0, entries = 0;  // for each channel, or pair of them
+  int64_t matrices = 0, memory = 0;
+
+  // `shapes` has the count, rows and columns of each block. The adjoint product takes
+  // coefficients back to features, so there every term has the opposite meaning.
+  Blocks(at::IntArrayRef shapes, int64_t in_channels, int64_t out_channels, bool adjoint)
+      : inputs(adjoint ? out_channels : in_channels),
+        outputs(adjoint ? in_channels : out_channels) {
+    const auto valid = [](int64_t n) { return n >= 0; };
+    TORCH_CHECK_VALUE(
+        !shapes.empty() && shapes.size() % 3 == 0 &&
+            std::all_of(shapes.begin(), shapes.end(), valid),
+        "each block needs a count, rows and columns, not ", shapes);
+    for (size_t i = 0; i < shapes.size(); i += 3) {
+      const int64_t count = shapes[i], rows = shapes[i + 1 + adjoint],
+                    columns = shapes[i + 2 - adjoint];
+      const int64_t height = rows * inputs, width = columns * outputs,
+                    size = round_up(height * width, 16);
+      push_back(
+          {count, rows, columns, entries, adjoint ? 1 : columns, adjoint ? rows : 1, height, width,
+           size, features * inputs, coefficients * outputs, memory});
+      features += count * rows, coefficients += count * columns;
+      entries += count * rows * columns, matrices += count, memory += count * size;
+    }
+    TORCH_CHECK_VALUE(memory > 0, "the blocks are empty");
+  }
+};
+
+// A buffer's field as the rows of a matrix.
+template <class T>
+int64_t count_rows(const Field<T>& field) {
+  return field.size.n * field.size.h * field.size.w;
+}
+
+}  // namespace equiplug

@@ -1,0 +1,222 @@
+#include "panels.h"
+
+#include <memory>
+
+#include "../tiles.h"
+#include "backend.h"
+#include "matrix.h"
+
+#ifdef CPUBLAS_BRGEMM_F32F32F32
+namespace equiplug::cpu {
+namespace {
+
+using at::native::cpublas::brgemm;
+
+// oneDNN compiles and keeps a kernel for each shape, so shapes that follow the image are few.
+constexpr int64_t kDepthStep = Buffer<float>::kSpare + 1;
+int64_t rows_at_once(int64_t left) {
+  return left >= 96 ? 96 : left >= 48 ? 48 : left >= 6 ? left / 6 * 6 : left;
+}
+
+// How many rows of a panel, and of a tile, stay in the first-level cache.
+constexpr int64_t kPanelRows = 320, kTileRows = 128;
+
+// One matrix of a stack, and the columns of it that fall to this thread.
+struct Share {
+  const Block& block;
+  int64_t source, target, offset, begin, end;
+
+  template <class Visit>
+  void for_each_panel(const Visit& visit) const {
+    for (int64_t column = 0; column < std::min(end, block.width);) {
+      const Panel panel = Panel::of(block, column);
+      if (column >= begin) visit(panel, offset + column * block.height);
+      column += panel.width;
+    }
+  }
+};
+
+// Threads split the matrices' memory evenly, so each panel is read by one.
+template <class Visit>
+void share_out(const Blocks& blocks, int64_t rows, const Visit& visit) {
+  parallel(blocks.memory / 16, std::max<int64_t>(rows, 4), [&](int64_t begin, int64_t end) {
+    for (const Block& block : blocks) {
+      for (int64_t i = 0; i < block.count && block.size; ++i) {
+        const int64_t offset = block.offset + i * block.size;
+        const auto column = [&](int64_t at) {
+          return divide_up(std::max<int64_t>(16 * at - offset, 0), block.height);
+        };
+        if (16 * end <= offset || offset + block.size <= 16 * begin) continue;
+        visit(
+            Share{
+                block, block.source + i * block.height, block.target + i * block.width, offset,
+                column(begin), column(end)});
+      }
+    }
+  });
+}
+
+// A few inputs by a few outputs: so few pairs that their taps and entries stay in cache.
+class Piece {
+  static constexpr int64_t kPairs = 128, kPitch = kPairs + 16;
+  const Blocks& blocks;
+  const std::unique_ptr<float[]> memory;
+
+ public:
+  int64_t input = 0, output = 0, inputs = 0, outputs = 0;
+  Field<float> taps, entries;  // each pair is a channel
+
+  Piece(const Blocks& blocks, int64_t count)
+      : blocks(blocks),
+        memory(new float[(count + blocks.entries) * kPitch]),
+        taps(memory.get(), {1, kPairs, count, 1, 1}, {0, 1, kPitch, 0, 0}),
+        entries(taps.data + count * kPitch, {1, kPairs, blocks.entries, 1, 1}, taps.step) {
+    for (int64_t i = 0; i < count + blocks.entries; ++i)
+      std::fill_n(taps.data + i * kPitch, 8, 0.0f);
+  }
+
+  // Calls visit(piece, chain) for all pairs.
+  template <class Visit>
+  static void for_each(
+      const Blocks& blocks, int64_t taps, const Chain& chain, bool to_entries, const Visit& visit) {
+    const int64_t width = blocks.outputs < 48 ? blocks.outputs : 32, height = kPairs / width;
+    const int64_t across = divide_up(blocks.outputs, width),
+                  down = divide_up(blocks.inputs, height);
+    parallel(across * down, kPairs * blocks.entries, [&](int64_t begin, int64_t end) {
+      Piece piece(blocks, taps);
+      const Field<float>&from = to_entries ? piece.taps : piece.entries,
+            &to = to_entries ? piece.entries : piece.taps;
+      const auto map = Backend::transform(chain, from, to);
+      for (int64_t item = begin; item < end; ++item) {
+        piece.input = item % down * height, piece.output = item / down * width;
+        piece.inputs = std::min(height, blocks.inputs - piece.input);
+        piece.outputs = std::min(width, blocks.outputs - piece.output);
+        piece.taps.size.c = piece.entries.size.c =
+            std::max<int64_t>(piece.inputs * piece.outputs, 8);
+        visit(piece, [&] { map(from, to); });
+      }
+    });
+  }
+
+  // (taps, outputs) of one input.
+  Matrix taps_of(int64_t i) const {
+    return {taps.data + i * outputs, taps.size.g, outputs, kPitch, 1};
+  }
+
+  // Calls visit(here, there) on (inputs, some outputs) of each entry, and their place in a panel.
+  template <class Visit>
+  void for_each_run(float* matrices, const Visit& visit) const {
+    for (const Block& b : blocks) {
+      for (int64_t i = 0; i < b.count; ++i) {
+        float* const matrix = matrices + b.offset + i * b.size;
+        float* const first_entry = entries.data + (b.entry + i * b.rows * b.columns) * kPitch;
+        for (int64_t j = 0; j < b.columns; ++j) {
+          for (int64_t o = 0, count; o < outputs; o += count) {
+            const int64_t column = j * blocks.outputs + output + o;
+            const auto [first, width] = Panel::of(b, column);
+            count = std::min(outputs - o, first + width - column);
+            for (int64_t f = 0; f < b.rows; ++f) {
+              float* const here = first_entry + (f * b.row_step + j * b.column_step) * kPitch + o;
+              float* const there =
+                  matrix + first * b.height + (f * blocks.inputs + input) * width + column - first;
+              visit(
+                  Matrix{here, inputs, count, outputs, 1}, Matrix{there, inputs, count, width, 1});
+            }
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace
+
+void Panels::expand(
+    const Blocks& blocks, const Tensor& weight, const Chain& chain, const Tensor& matrices) {
+  float *const from = weight.data_ptr<float>(), *const to = matrices.data_ptr<float>();
+  const auto step = weight.strides();
+  Piece::for_each(blocks, weight.size(2), chain, true, [&](const Piece& piece, const auto& map) {
+    for (int64_t i = 0; i < piece.inputs; ++i) {
+      float* const start = from + (piece.input + i) * step[0] + piece.output * step[1];
+      Matrix{start, piece.taps.size.g, piece.outputs, step[2], step[1]}.copy_to(piece.taps_of(i));
+    }
+    map();
+    piece.for_each_run(
+        to, [](const Matrix& here, const Matrix& there) { here.copy_rows_to(there); });
+  });
+}
+
+void Panels::contract(
+    const Blocks& blocks, const Tensor& matrices, const Chain& chain, const Tensor& weight) {
+  float *const from = matrices.data_ptr<float>(), *const to = weight.data_ptr<float>();
+  const int64_t taps = weight.size(2);
+  Piece::for_each(blocks, taps, chain, false, [&](const Piece& piece, const auto& map) {
+    piece.for_each_run(
+        from, [](const Matrix& here, const Matrix& there) { there.copy_rows_to(here); });
+    map();
+    for (int64_t i = 0; i < piece.inputs; ++i) {
+      float* const start = to + ((piece.input + i) * blocks.outputs + piece.output) * taps;
+      piece.taps_of(i).transposed().copy_to({start, piece.outputs, taps, taps, 1});
+    }
+  });
+}
+
+void Panels::multiply(
+    const Blocks& blocks, const Tensor& matrices, Field<float> source, Field<float> target) {
+  const float* const memory = matrices.data_ptr<float>();
+  const int64_t rows = count_rows(source), from = source.step.w, to = target.step.w;
+  for (const Block& block : blocks) {
+    for (int64_t row = 0; row < rows && !block.height; ++row) {  // a sum of no features
+      std::fill_n(target.data + row * to + block.target, block.count * block.width, 0.0f);
+    }
+  }
+  share_out(blocks, rows, [&](const Share& share) {
+    const int64_t height = share.block.height, most = even_share(height, kPanelRows);
+    for (int64_t k = 0; k < height; k += most) {
+      share.for_each_panel([&](Panel panel, int64_t offset) {
+        for (int64_t top = 0, count; top < rows; top += count) {
+          count = rows_at_once(rows - top);
+          brgemm(
+              count, panel.width, std::min(most, height - k), from, panel.width, to, k > 0,
+              source.data + top * from + share.source + k, memory + offset + k * panel.width,
+              target.data + top * to + share.target + panel.first, /*is_vnni=*/false);
+        }
+      });
+    }
+  });
+}
+
+void Panels::gradient(
+    const Blocks& blocks,
+    const Tensor& totals,
+    Field<float> source,
+    Field<float> target,
+    bool add) {
+  constexpr int64_t kHeight = 96;
+  float* const memory = totals.data_ptr<float>();
+  const int64_t from = source.step.w, to = target.step.w;
+  const int64_t given = count_rows(source), rows = round_up(given, kDepthStep);
+  std::fill(source.data + given * from, source.data + rows * from, 0.0f);
+  std::fill(target.data + given * to, target.data + rows * to, 0.0f);
+  const int64_t most = round_up(even_share(rows, kTileRows), kDepthStep);
+  share_out(blocks, rows, [&](const Share& share) {
+    alignas(64) float left[kHeight * kTileRows];
+    for (int64_t top = 0; top < rows; top += most) {
+      const int64_t depth = std::min(most, rows - top);
+      for (int64_t k = 0; k < share.block.height; k += kHeight) {
+        const int64_t height = std::min(kHeight, share.block.height - k);
+        Matrix{source.data + top * from + share.source + k, height, depth, 1, from}.copy_to(
+            {left, height, depth, depth, 1});
+        share.for_each_panel([&](Panel panel, int64_t offset) {
+          brgemm(
+              height, panel.width, depth, depth, to, panel.width, add || top > 0, left,
+              target.data + top * to + share.target + panel.first,
+              memory + offset + k * panel.width, /*is_vnni=*/false);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace equiplug::cpu
+#endif

@@ -1,0 +1,4 @@
+#include "../register.h"
+#include "backend.h"
+
+TORCH_LIBRARY_IMPL(equiplug, CPU, m) { equiplug::register_site_kernels<equiplug::cpu::Backend>(m); }

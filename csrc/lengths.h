@@ -1,0 +1,105 @@
+// The lengths of vectors, and vectors with new lengths. equiplug/ops/lengths.py holds the
+// definitions.
+#pragma once
+
+#include "polar.h"
+
+namespace equiplug {
+
+// Runs a kernel that is made of these tensors, which share their sites.
+template <class Backend, template <class> class Kernel, class... Others>
+void on_each_site(const Tensor& first, const Others&... others) {
+  EQUIPLUG_DISPATCH(first, "on_each_site", [&] {
+    using F = Field<scalar_t>;
+    Backend::for_each_site(Kernel<scalar_t>{first, others...}, F(first), F(others)...);
+  });
+}
+
+template <class T>
+struct Lengths {
+  Field<T> x, out;
+
+  template <class V>
+  EQUIPLUG_INLINE void run(Site at) const {
+    out[at].set(0, Vector<V>::of(x[at]).length());
+  }
+};
+
+template <class T>
+struct LengthsBackward {
+  Field<T> grad, x, grad_x;
+
+  template <class V>
+  EQUIPLUG_INLINE void run(Site at) const {
+    const auto vector = Vector<V>::of(x[at]);
+    const auto direction = vector * inverse_above(vector.length(), real_t<T>(0));
+    (direction * grad[at].template get<V>(0)).write(grad_x[at]);
+  }
+};
+
+// A shorter vector has no direction to grow in.
+constexpr double kShortest = 1e-12;
+
+template <class T>
+struct Stretch {
+  Field<T> x, lengths, out;
+
+  template <class V>
+  EQUIPLUG_INLINE void run(Site at) const {
+    const auto vector = Vector<V>::of(x[at]);
+    const V length = lengths[at].template get<V>(0);
+    const V inverse = inverse_above(vector.length(), real_t<T>(kShortest));
+    (vector * (length <= V{} ? V{} : length * inverse)).write(out[at]);
+  }
+};
+
+template <class T>
+struct StretchBackward {
+  Field<T> grad, x, lengths, grad_x, grad_lengths;
+
+  template <class V>
+  EQUIPLUG_INLINE void run(Site at) const {
+    const auto vector = Vector<V>::of(x[at]);
+    const V length = lengths[at].template get<V>(0);
+    const V inverse = length <= V{} ? V{} : inverse_above(vector.length(), real_t<T>(kShortest));
+    const auto direction = vector * inverse, d = Vector<V>::of(grad[at]).seen_from(direction);
+    grad_lengths[at].set(0, d.x);
+    (Vector<V>{-direction.y, direction.x} * (d.y * length * inverse)).write(grad_x[at]);
+  }
+};
+
+template <class Backend>
+void lengths(const Tensor& x, const Tensor& out) {
+  check_vectors(x, "x");
+  check_sites(out, "out", x, 1);
+  on_each_site<Backend, Lengths>(x, out);
+}
+
+template <class Backend>
+void lengths_backward(const Tensor& grad, const Tensor& x, const Tensor& grad_x) {
+  check_vectors(x, "x");
+  check_sites(grad, "grad", x, 1), check_sites(grad_x, "grad_x", x, 2);
+  on_each_site<Backend, LengthsBackward>(grad, x, grad_x);
+}
+
+template <class Backend>
+void stretch(const Tensor& x, const Tensor& lengths, const Tensor& out) {
+  check_vectors(x, "x");
+  check_sites(lengths, "lengths", x, 1), check_sites(out, "out", x, 2);
+  on_each_site<Backend, Stretch>(x, lengths, out);
+}
+
+template <class Backend>
+void stretch_backward(
+    const Tensor& grad,
+    const Tensor& x,
+    const Tensor& lengths,
+    const Tensor& grad_x,
+    const Tensor& grad_lengths) {
+  check_vectors(x, "x");
+  check_sites(grad, "grad", x, 2), check_sites(grad_x, "grad_x", x, 2);
+  check_sites(lengths, "lengths", x, 1), check_sites(grad_lengths, "grad_lengths", x, 1);
+  on_each_site<Backend, StretchBackward>(grad, x, lengths, grad_x, grad_lengths);
+}
+
+}  // namespace equiplug
