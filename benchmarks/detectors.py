@@ -32,6 +32,7 @@ from equiplug.inference.detector import Detector
 from equiplug.inference.inputs import list_images
 
 COLOR = "faster-rcnn_ci-r50_color-fpn_1x_coco"
+THESIS = "faster-rcnn_ce_digits"
 RESNET_18 = {"model.backbone.depth": 18, "model.neck.in_channels": [64, 128, 256, 512]}
 #: Ours proposes about 20 boxes on a crowded image of HIT-UAV, and the stock detector always 300.
 ORIENTED = {
@@ -105,6 +106,9 @@ def color_rows() -> Iterator[Row]:
     for shape in [(1, 160, 192), (1, 384, 512)]:
         yield _row("ColorResNet-18 and ColorFPN", pair, *passes, *shape)
     yield _row("their Faster R-CNN", pair, _inference, _step, 1, 256, 320)
+    cfg, detector = _untrained(THESIS, few)
+    pair = [(cfg, detector.model), (cfg, with_expanded_filters(detector.model))]
+    yield _row("The thesis's CE Faster R-CNN", pair, _inference, _step, 2, 128, 128)
 
 
 def oriented_rows() -> Iterator[Row]:

@@ -101,6 +101,8 @@ AWKWARD = [
     (2, 8, 8, 3, 1, 96),
     (1, 64, 64, 1, 0, 48),
     (1, 32, 64, 3, 1, 49, 2),
+    (2, 8, 16, 3, 1, 64, 2),
+    (4, 4, 4, 3, 1, 64),
 ]
 
 
@@ -131,6 +133,7 @@ def _others() -> Iterator[Case]:
             ops.OrientationPool(torch.randn(1, 16, 8)),
         ],
         4: [ops.GroupFourierSynthesis(3)],
+        2: [nn.VectorReLU(32), nn.MagnitudeBatchNorm2d(32), nn.VectorMaxPool2d(2)],
     }.items():
         x = torch.randn(4, 32, components, 40, 40)
         for layer in layers:

@@ -1,7 +1,6 @@
 // The shape of a block-diagonal product; equiplug/ops/mix.py describes it.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "field.h"
@@ -33,15 +32,14 @@ struct Blocks : std::vector<Block> {
             std::all_of(shapes.begin(), shapes.end(), valid),
         "each block needs a count, rows and columns, not ", shapes);
     for (size_t i = 0; i < shapes.size(); i += 3) {
-      const int64_t count = shapes[i], rows = shapes[i + 1 + adjoint],
-                    columns = shapes[i + 2 - adjoint];
-      const int64_t height = rows * inputs, width = columns * outputs,
-                    size = round_up(height * width, 16);
-      push_back(
-          {count, rows, columns, entries, adjoint ? 1 : columns, adjoint ? rows : 1, height, width,
-           size, features * inputs, coefficients * outputs, memory});
-      features += count * rows, coefficients += count * columns;
-      entries += count * rows * columns, matrices += count, memory += count * size;
+      Block b{shapes[i], shapes[i + 1 + adjoint], shapes[i + 2 - adjoint]};
+      b.entry = entries, b.row_step = adjoint ? 1 : b.columns, b.column_step = adjoint ? b.rows : 1;
+      b.height = b.rows * inputs, b.width = b.columns * outputs;
+      b.size = round_up(b.height * b.width, 16);
+      b.source = features * inputs, b.target = coefficients * outputs, b.offset = memory;
+      push_back(b);
+      features += b.count * b.rows, coefficients += b.count * b.columns;
+      entries += b.count * b.rows * b.columns, matrices += b.count, memory += b.count * b.size;
     }
     TORCH_CHECK_VALUE(memory > 0, "the blocks are empty");
   }

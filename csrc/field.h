@@ -6,6 +6,8 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/DeviceGuard.h>
 
+#include <algorithm>
+
 #include "lanes.h"
 
 // Runs the lambda on the tensor's device, with `scalar_t` set to a dtype: by default the tensor's.
@@ -61,6 +63,24 @@ struct Tile {
   int64_t n, h, w, images, rows, columns;
 
   int64_t count() const { return images * rows * columns; }
+
+  // The part that lies in the other too.
+  Tile within(const Tile& other) const {
+    Tile part = *this;
+    const auto clip = [](int64_t& start, int64_t& length, int64_t first, int64_t most) {
+      const int64_t end = std::clamp(start + length, first, first + most);
+      start = std::clamp(start, first, first + most), length = end - start;
+    };
+    clip(part.n, part.images, other.n, other.images);
+    clip(part.h, part.rows, other.h, other.rows);
+    clip(part.w, part.columns, other.w, other.columns);
+    return part;
+  }
+
+  // Counted from the other's start.
+  Tile seen_from(const Tile& other) const {
+    return {n - other.n, h - other.h, w - other.w, images, rows, columns};
+  }
 };
 
 // An absent field has no data, and suits any walk through memory.
@@ -79,6 +99,8 @@ struct Field {
         data + at.n * step.n + at.c * step.c + at.h * step.h + at.w * step.w, step.g, step.w,
         at.spread};
   }
+
+  Tile whole() const { return {0, 0, 0, size.n, size.h, size.w}; }
 
   Field part(const Tile& tile) const {
     if (!data) return {};

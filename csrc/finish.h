@@ -28,8 +28,9 @@ struct Finish {
   // `sites` has the sites of the coefficients.
   void check(const Tensor& out, const OptionalTensor& state, const Tensor& sites) const {
     check_sites(out, "out", sites, 2);
-    if (state)
+    if (state) {
       check_sites(*state, "state", sites, state_size, at::toOpMathType(sites.scalar_type()));
+    }
   }
 };
 

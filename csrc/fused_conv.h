@@ -4,7 +4,7 @@
 
 #include "filters.h"
 #include "finish.h"
-#include "windows.h"
+#include "slide.h"
 
 // What both passes take of a layer: the arguments of `Plan` in equiplug/ops/fused_conv.py.
 #define EQUIPLUG_PLAN                                                                      \
@@ -41,11 +41,13 @@ class FusedConv {
       step = named_finish<Backend, T>({name, tables, settings}, x, forth.coefficients);
     }
     TORCH_CHECK_VALUE(
-        input.features() == forth.features &&
-            (!output ||
-             (output->features() == forth.coefficients && output->stride == output->stencil.size &&
-              !output->padding)),
+        input.features() == forth.features && (!output || output->features() == forth.coefficients),
         "the blocks do not fit the windows");
+    TORCH_CHECK_VALUE(
+        !output ||
+            (output->stride == output->stencil.size && !output->padding &&
+             (output->stride == 1 || output->stride == input.stride)),
+        "the output's windows must lie side by side, one for each of the input's");
     TORCH_CHECK_VALUE(
         tile_sizes.empty() || (tile_sizes.size() == 2 && tile_sizes[0] > 0),
         "tile_sizes must be windows and workers");
@@ -54,8 +56,7 @@ class FusedConv {
     const int64_t side = output ? output->stride : 1, reach = 2 * input.padding - input.kernel;
     TORCH_CHECK_VALUE(
         x.size(1) == forth.inputs && x.size(2) == input.components() &&
-            std::min(x.size(3), x.size(4)) + reach >= 0 && input.kernel > 0 &&
-            (side == 1 || side == input.stride),
+            std::min(x.size(3), x.size(4)) + reach >= 0,
         "x must be (N, ", forth.inputs, ", ", input.components(), ", H, W) and fill a window, not ",
         x.sizes());
     const auto length = [&](int axis) { return (x.size(axis) + reach) * side / input.stride + 1; };
@@ -76,12 +77,12 @@ class FusedConv {
     }
     if (!grid.count()) return {out, state};
 
-    const Tiling tiling = tile(false, 0);
+    const Tiling tiling(grid, sizes(false, false), 0);
     const Buffer<T> features = buffer(tiling, forth), mixed = buffer(tiling, back);
     const Slider analyse(input, x, features, tiling, Way::kAnalyse);
     std::optional<Slider> synthesise;
-    if (output)
-      synthesise.emplace(*output, out, mixed, tiling, Way::kSet, bias ? bias->data_ptr() : nullptr);
+    const void* const shift = bias ? bias->data_ptr() : nullptr;
+    if (output) synthesise.emplace(*output, out, mixed, tiling, Way::kSet, shift);
     const Field<T> result(out);
     const Field<real_t<T>> states(state);
     tiling.for_each([&](const Tile& tile, int64_t worker) {
@@ -119,7 +120,7 @@ class FusedConv {
   Tensor add_gradients(
       const Tensor& grad, TensorList saved, const OptionalTensor& grad_x, bool by_matrices) const {
     const Tensor matrices = grad_x ? filters.expand(true) : Tensor();
-    const Tiling tiling = tile(by_matrices, grad_x ? input.overlap() : 0);
+    const Tiling tiling(grid, sizes(true, by_matrices), grad_x ? input.overlap() : 0);
     const Buffer<T> features = buffer(tiling, forth), mixed = buffer(tiling, back);
     std::optional<Slider> analyse_grad, analyse, synthesise;
     if (output) analyse_grad.emplace(*output, grad, mixed, tiling, Way::kAnalyse);
@@ -152,16 +153,14 @@ class FusedConv {
     return by_matrices ? totals[0] : Tensor();
   }
 
-  Tiling tile(bool gradient, int64_t overlap) const {
-    const int64_t blocks = forth.memory * sizeof(T);
-    const int64_t window =
-        (forth.features * forth.inputs + back.features * back.inputs) * sizeof(T);
-    const TileSizes sizes = !tile_sizes.empty()
-        ? TileSizes{tile_sizes[0], Mixer::kConcurrent * tile_sizes[1]}
-        : Mixer::kConcurrent
-        ? TileSizes::for_workers(blocks, forth.matrices, window, grid.count(), gradient)
-        : TileSizes::for_steps(blocks, window, x.is_cpu());
-    return {grid, sizes, overlap};
+  TileSizes sizes(bool backward, bool sums) const {
+    if (!tile_sizes.empty()) return {tile_sizes[0], Mixer::kConcurrent ? tile_sizes[1] : 0};
+    const int64_t bytes = sizeof(T);
+    const int64_t values = forth.features * forth.inputs + back.features * back.inputs;
+    const Load load{grid.count(),         values * bytes, forth.matrices,
+                    forth.memory * bytes, sums,           backward && !output};
+    return Mixer::kConcurrent ? TileSizes::for_workers(load)
+                              : TileSizes::for_steps(load, x.is_cpu());
   }
 
   Buffer<T> buffer(const Tiling& tiling, const Blocks& reader) const {

@@ -6,38 +6,46 @@
 
 #include <ATen/Parallel.h>
 
-#include <algorithm>
-
 #include "memory.h"
 
 namespace equiplug {
+
+// What a pass goes through.
+struct Load {
+  int64_t windows, window_bytes;   // the latter of one window's features and coefficients
+  int64_t matrices, matrix_bytes;  // the latter of all together
+  bool sums;                       // whether each worker adds up a gradient of the matrices
+  bool frugal;  // whether memory counts for more than the last few percent of speed
+};
 
 // The most windows in a tile, and the most workers: none if only whole steps can run side by side.
 struct TileSizes {
   int64_t windows, workers;
 
-  // Given the bytes of the blocks, and of one window's features and coefficients. Each tile reads
-  // all blocks, which should not take longer than its own values.
-  static TileSizes for_steps(int64_t blocks, int64_t window, bool cpu) {
-    // On a GPU tiles only bound the memory; small ones would waste it on launches.
-    return {std::max({int64_t(cpu ? 8 : 512) << 20, 2 * blocks, window}) / window, 0};
+  // Each tile reads all matrices, which should not take longer than its own values. On a GPU tiles
+  // only bound the memory; small ones would waste it on launches.
+  static TileSizes for_steps(const Load& load, bool cpu) {
+    const int64_t bytes = std::max(int64_t(cpu ? 8 : 512) << 20, 2 * load.matrix_bytes);
+    return {divide_up(bytes, load.window_bytes), 0};
   }
 
-  // Cores may share no cache, so workers are faster, unless large blocks have few windows to serve.
-  // For the blocks' `gradient`, each worker also holds a sum of its own.
-  static TileSizes for_workers(
-      int64_t blocks, int64_t matrices, int64_t window, int64_t windows, bool gradient) {
-    constexpr int64_t cache = 320 << 10, large = 1 << 20, all_sums = 16 << 20,
-                      worth_a_worker = 32 << 10;
-    const int64_t threads = at::get_num_threads();
-    // A product of tiny matrices needs many rows to be worth its call.
-    const int64_t least = std::clamp<int64_t>((64 << 10) * matrices / blocks, 24, 96);
-    const int64_t most = std::clamp<int64_t>(
-        std::max(cache, gradient ? blocks * 3 / 5 : blocks) / window, least, 384);
-    if (blocks > large && (windows < threads * most || (gradient && threads * blocks > all_sums))) {
-      return {threads * most, 1};
+  // Cores may share no cache, so workers are faster, unless large matrices have few windows to
+  // serve, or their sums would take much memory.
+  static TileSizes for_workers(const Load& load) {
+    constexpr int64_t KB = 1 << 10, MB = 1 << 20;
+    const int64_t threads = at::get_num_threads(), bytes = load.matrix_bytes;
+    // A tile fits the cache, unless it needs more rows to repay reading the matrices, or to repay
+    // the calls on tiny ones.
+    const int64_t most = std::max({
+        std::min<int64_t>((load.frugal ? 256 : 320) * KB / load.window_bytes, 384),
+        std::min<int64_t>(bytes / (load.frugal ? 3 : 1) / load.window_bytes, 128),
+        std::clamp<int64_t>(64 * KB * load.matrices / bytes, load.frugal ? 48 : 24, 96),
+    });
+    const bool costly_sums = load.sums && threads * bytes > 16 * MB;
+    if (bytes > MB && (load.windows < threads * most || costly_sums)) {
+      return {std::min<int64_t>(threads, 8) * most, 1};
     }
-    return {most, std::clamp<int64_t>(windows * window / worth_a_worker, 1, threads)};
+    return {most, std::clamp<int64_t>(load.windows * load.window_bytes / (32 * KB), 1, threads)};
   }
 };
 
@@ -48,7 +56,7 @@ class Tiling {
  public:
   int64_t workers;
   bool serial;  // whether each tile has one thread
-  Tile largest;
+  Tile largest{};
 
   // No two workers will at once be on rows that are `overlap` or fewer apart: even runs of rows go
   // first, and then odd ones.
@@ -60,15 +68,11 @@ class Tiling {
     phases = overlap && workers > 1 && grid.images % workers ? 2 : 1;
     const int64_t run = divide_up(rows, workers * phases), height = std::min(grid.rows, run);
     // Nearly square tiles share the fewest pixels.
-    const int64_t columns =
-        even_share(grid.columns, std::max<int64_t>(most / height, std::sqrt(2 * most)));
+    const int64_t widest = std::max<int64_t>(most / height, std::sqrt(2 * most));
+    largest.columns = even_share(grid.columns, widest);
+    largest.rows = even_share(height, most / largest.columns);
     const int64_t images = std::min(most / (grid.rows * grid.columns), run / grid.rows);
-    largest = {0,
-               0,
-               0,
-               images ? even_share(run / grid.rows, images) : 1,
-               even_share(height, most / columns),
-               columns};
+    largest.images = images ? even_share(run / grid.rows, images) : 1;
   }
 
   // Calls visit(tile, worker).

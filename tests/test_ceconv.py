@@ -16,7 +16,7 @@ from helpers import (
 
 from equiplug import nn
 from equiplug.ops import group_conv as forms
-from equiplug.ops.winograd import Winograd
+from equiplug.ops.winograd import BLOCKS, Winograd
 
 
 def thesis_matrix(n, k):
@@ -87,7 +87,7 @@ def test_fast_forms_match_the_definition(layout, dtype, padding, height, width, 
     def run(form, x, weight, bias):
         return form.bind(weight, bias)(x)
 
-    for stride, blocks in [(1, (1, 2, 4)), (2, (1,))]:
+    for stride, blocks in [(1, (1, *BLOCKS)), (2, (1,))]:
         geometry = forms.Geometry((stride, stride), (padding, padding), (1, 1))
         definition = partial(run, forms.Dense(geometry))
         for fast in (forms.Fourier(geometry), *(Winograd(b, 3, stride, padding) for b in blocks)):

@@ -141,3 +141,19 @@ def test_angle_error_tells_front_from_back_only_if_asked():
         )
     with pytest.raises(ValueError, match="ConvertBoxType forgets"):
         score(OrientedMetric(heading=True), [sample | dict(gt_instances=instances(truth, [0]))])
+
+
+@pytest.mark.parametrize("columns", [4, 5])
+@pytest.mark.parametrize("threshold", [0, 0.3, 0.6, 0.9])
+def test_suppression_skips_no_pair_that_matters(columns, threshold):
+    rng = np.random.default_rng(0)
+    first = rng.uniform(1, 9, (3000, 5))
+    second = first + rng.normal(size=first.shape) * rng.choice([0, 0.05, 0.3, 2], (3000, 1))
+    pairs = np.abs(np.stack([first, second], axis=1))[..., :columns]
+    pairs[..., :2] += 100 * np.arange(3000)[:, None, None]
+    if columns == 4:
+        pairs[..., 2:] += pairs[..., :2]
+    close = paired_iou(pairs[:, 0], pairs[:, 1]) > threshold
+    kept = suppress(pairs.reshape(-1, columns), np.ones(6000), np.zeros(6000), threshold)
+    assert 0.2 < close.mean() < 0.98
+    assert np.array_equal(np.isin(np.arange(1, 6000, 2), kept), ~close)

@@ -35,10 +35,12 @@ class Batch {
       const int64_t start = pack_start(c, channels, step);
       sources[next] = source + (wide ? start : start * source_step);
       targets[next] = target + (wide ? start : start * target_step);
-      if (way == Way::kAdd)
+      if (way == Way::kAdd) {
         std::memcpy(extra + next * step, ramp + 8 - (c - start), step * sizeof(T));
-      if (way == Way::kSet)
+      }
+      if (way == Way::kSet) {
         std::memcpy(extra + next * step, bias ? bias + start : ramp, step * sizeof(T));
+      }
       if (++next == capacity) run(capacity), next = 0;
     }
     waiting = next;

@@ -11,8 +11,9 @@ namespace {
 
 bool same(const OptionalTensor& a, const OptionalTensor& b) {
   if (!a || !b) return !a && !b;
-  if (!a->is_cpu() || !b->is_cpu() || a->dtype() != b->dtype() || a->sizes() != b->sizes())
+  if (!a->is_cpu() || !b->is_cpu() || a->dtype() != b->dtype() || a->sizes() != b->sizes()) {
     return false;
+  }
   const Tensor first = a->contiguous(), second = b->contiguous();
   const char *left = static_cast<char*>(first.data_ptr()),
              *right = static_cast<char*>(second.data_ptr());

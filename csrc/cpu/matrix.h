@@ -26,8 +26,9 @@ struct Matrix {
         for (int64_t i = 0; i < rows; i += 4) {
           const int64_t top = pack_start(i, rows, 4), left = pack_start(j, columns, 4);
           Four<float> v[4];
-          for (int k = 0; k < 4; ++k)
+          for (int k = 0; k < 4; ++k) {
             v[k] = load<Four<float>>(data + top + (left + k) * column_step);
+          }
           transpose(v);
           for (int k = 0; k < 4; ++k) store(target.data + (top + k) * step + left, v[k]);
         }
@@ -35,8 +36,9 @@ struct Matrix {
       return;
     }
     for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = 0; i < rows; ++i)
+      for (int64_t i = 0; i < rows; ++i) {
         target.data[i * step + j] = data[i * row_step + j * column_step];
+      }
     }
   }
 

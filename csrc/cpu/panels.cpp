@@ -1,10 +1,7 @@
 #include "panels.h"
 
-#include <memory>
-
 #include "../tiles.h"
-#include "backend.h"
-#include "matrix.h"
+#include "piece.h"
 
 #ifdef CPUBLAS_BRGEMM_F32F32F32
 namespace equiplug::cpu {
@@ -47,87 +44,13 @@ void share_out(const Blocks& blocks, int64_t rows, const Visit& visit) {
           return divide_up(std::max<int64_t>(16 * at - offset, 0), block.height);
         };
         if (16 * end <= offset || offset + block.size <= 16 * begin) continue;
-        visit(
-            Share{
-                block, block.source + i * block.height, block.target + i * block.width, offset,
-                column(begin), column(end)});
+        const int64_t source = block.source + i * block.height;
+        const int64_t target = block.target + i * block.width;
+        visit(Share{block, source, target, offset, column(begin), column(end)});
       }
     }
   });
 }
-
-// A few inputs by a few outputs: so few pairs that their taps and entries stay in cache.
-class Piece {
-  static constexpr int64_t kPairs = 128, kPitch = kPairs + 16;
-  const Blocks& blocks;
-  const std::unique_ptr<float[]> memory;
-
- public:
-  int64_t input = 0, output = 0, inputs = 0, outputs = 0;
-  Field<float> taps, entries;  // each pair is a channel
-
-  Piece(const Blocks& blocks, int64_t count)
-      : blocks(blocks),
-        memory(new float[(count + blocks.entries) * kPitch]),
-        taps(memory.get(), {1, kPairs, count, 1, 1}, {0, 1, kPitch, 0, 0}),
-        entries(taps.data + count * kPitch, {1, kPairs, blocks.entries, 1, 1}, taps.step) {
-    for (int64_t i = 0; i < count + blocks.entries; ++i)
-      std::fill_n(taps.data + i * kPitch, 8, 0.0f);
-  }
-
-  // Calls visit(piece, chain) for all pairs.
-  template <class Visit>
-  static void for_each(
-      const Blocks& blocks, int64_t taps, const Chain& chain, bool to_entries, const Visit& visit) {
-    const int64_t width = blocks.outputs < 48 ? blocks.outputs : 32, height = kPairs / width;
-    const int64_t across = divide_up(blocks.outputs, width),
-                  down = divide_up(blocks.inputs, height);
-    parallel(across * down, kPairs * blocks.entries, [&](int64_t begin, int64_t end) {
-      Piece piece(blocks, taps);
-      const Field<float>&from = to_entries ? piece.taps : piece.entries,
-            &to = to_entries ? piece.entries : piece.taps;
-      const auto map = Backend::transform(chain, from, to);
-      for (int64_t item = begin; item < end; ++item) {
-        piece.input = item % down * height, piece.output = item / down * width;
-        piece.inputs = std::min(height, blocks.inputs - piece.input);
-        piece.outputs = std::min(width, blocks.outputs - piece.output);
-        piece.taps.size.c = piece.entries.size.c =
-            std::max<int64_t>(piece.inputs * piece.outputs, 8);
-        visit(piece, [&] { map(from, to); });
-      }
-    });
-  }
-
-  // (taps, outputs) of one input.
-  Matrix taps_of(int64_t i) const {
-    return {taps.data + i * outputs, taps.size.g, outputs, kPitch, 1};
-  }
-
-  // Calls visit(here, there) on (inputs, some outputs) of each entry, and their place in a panel.
-  template <class Visit>
-  void for_each_run(float* matrices, const Visit& visit) const {
-    for (const Block& b : blocks) {
-      for (int64_t i = 0; i < b.count; ++i) {
-        float* const matrix = matrices + b.offset + i * b.size;
-        float* const first_entry = entries.data + (b.entry + i * b.rows * b.columns) * kPitch;
-        for (int64_t j = 0; j < b.columns; ++j) {
-          for (int64_t o = 0, count; o < outputs; o += count) {
-            const int64_t column = j * blocks.outputs + output + o;
-            const auto [first, width] = Panel::of(b, column);
-            count = std::min(outputs - o, first + width - column);
-            for (int64_t f = 0; f < b.rows; ++f) {
-              float* const here = first_entry + (f * b.row_step + j * b.column_step) * kPitch + o;
-              float* const there =
-                  matrix + first * b.height + (f * blocks.inputs + input) * width + column - first;
-              visit(
-                  Matrix{here, inputs, count, outputs, 1}, Matrix{there, inputs, count, width, 1});
-            }
-          }
-        }
-      }
-    }
-  }
-};
 
 }  // namespace
 
@@ -205,8 +128,9 @@ void Panels::gradient(
       const int64_t depth = std::min(most, rows - top);
       for (int64_t k = 0; k < share.block.height; k += kHeight) {
         const int64_t height = std::min(kHeight, share.block.height - k);
-        Matrix{source.data + top * from + share.source + k, height, depth, 1, from}.copy_to(
-            {left, height, depth, depth, 1});
+        const Matrix transposed{
+            source.data + top * from + share.source + k, height, depth, 1, from};
+        transposed.copy_to({left, height, depth, depth, 1});
         share.for_each_panel([&](Panel panel, int64_t offset) {
           brgemm(
               height, panel.width, depth, depth, to, panel.width, add || top > 0, left,

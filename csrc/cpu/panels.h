@@ -23,10 +23,8 @@ struct Panel {
   // The one with this column. The kernels are at their best on 16 or 24 columns or a multiple of
   // 16, and on a panel that fits the first-level cache.
   static Panel of(const Block& block, int64_t column) {
-    const int64_t rest = block.width % 16,
-                  wide = block.height > 192 ? 16
-        : block.height > 96                 ? 32
-                                            : 64;
+    const int64_t rest = block.width % 16;
+    const int64_t wide = block.height > 192 ? 16 : block.height > 96 ? 32 : 64;
     const int64_t body = std::max<int64_t>(block.width - rest - (rest && rest <= 8 ? 16 : 0), 0);
     if (column >= body) return {body, block.width - body};
     const int64_t first = column & -wide;

@@ -10,10 +10,31 @@ import shapely
 from .boxes import to_quads
 
 
-def _polygons(boxes: np.ndarray) -> np.ndarray:
+def _quads(boxes: np.ndarray) -> np.ndarray:
     """A box that is not finite, as a diverged model's, overlaps nothing."""
-    quads = to_quads(np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0))
-    return shapely.polygons(quads)
+    return to_quads(np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0))
+
+
+def _polygons(boxes: np.ndarray) -> np.ndarray:
+    return shapely.polygons(_quads(boxes))
+
+
+def _iou_bound(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """No less than the IoU of two rectangles' quads, and a hundred times quicker to find.
+
+    What they share lies in each, and within the other's extent along that one's sides.
+    """
+    areas, shared = [], np.inf
+    for frame, other in [(first, second), (second, first)]:
+        sides = frame[:, [1, 3]] - frame[:, :1]
+        lengths = np.linalg.norm(sides, axis=2)
+        along = (
+            sides / np.maximum(lengths, 1e-300)[..., None] @ (other - frame[:, :1]).swapaxes(1, 2)
+        )
+        extents = np.minimum(along.max(axis=2), lengths) - np.maximum(along.min(axis=2), 0)
+        shared = np.minimum(shared, extents.clip(min=0).prod(axis=1))
+        areas.append(lengths.prod(axis=1))
+    return shared / np.maximum(sum(areas) - shared, 1e-12) + 1e-6
 
 
 def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -57,11 +78,13 @@ def suppress(
     Returns their indices, best first. Boxes with the same entry in ``origins`` spare each other.
     """
     order = np.argsort(-scores, kind="stable")
-    polygons, labels = _polygons(boxes[order]), labels[order]
+    quads, labels = _quads(boxes[order]), labels[order]
+    polygons = shapely.polygons(quads)
     better, worse = shapely.STRtree(polygons).query(polygons)
     rivals = (better < worse) & (labels[better] == labels[worse])
     if origins is not None:
         rivals &= origins[order[better]] != origins[order[worse]]
+    rivals[rivals] = _iou_bound(quads[better[rivals]], quads[worse[rivals]]) > threshold
     better, worse = better[rivals], worse[rivals]
     close = _iou(polygons[better], polygons[worse]) > threshold
     kept = np.ones(len(order), bool)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor, match_weight
 from ..ops.constants import table_dtype
-from ..ops.lengths import lengths, squared_lengths, stretch
+from ..ops.lengths import lengths, stretch
 
 
 def vector_lengths(x: Tensor) -> Tensor:
@@ -34,7 +34,7 @@ class VectorBatchNorm2d(nn.Module):
         x = match_weight(x, self.weight)
         variance = self.running_var
         if self.training and x.numel():
-            variance = squared_lengths(x).mean(dim=(0, 2, 3, 4))
+            variance = lengths(x.to(table_dtype(x.dtype))).square().mean(dim=(0, 2, 3))
             self.running_var.lerp_(variance.detach().to(self.running_var.dtype), self.momentum)
         scale = self.weight * (variance + self.eps).rsqrt()
         return x * scale.to(x.dtype).view(-1, 1, 1, 1)

@@ -21,13 +21,14 @@ from .fourier import (
 )
 from .layout import as_image, from_image
 from .library import has_kernels
-from .winograd import Convolution, Winograd
+from .winograd import BLOCKS, Convolution, Winograd
 
 # What the steps cost, in multiplications of a matrix product. Fitted on a CPU with AVX2.
-_MOVE, _SPECTRUM = 35, 24  # a value's pass through a window's transform, or through a pixel's
-_READ, _MAKE = 21, 78  # a transformed weight's trip from memory; making it, and its gradient
-_MATRIX = 4e3  # starting a product
-_DENSE, _DENSE_PIXEL, _DENSE_CALL = 1.25, 14, 6e6  # oneDNN's convolution
+_MOVE = {1: 12, 2: 25, 4: 31, 5: 40}  # a feature's pass through the transform of each block
+_SPECTRUM = 19  # a pixel's value through the Fourier transform, on whole packs of channels
+_READ, _MAKE = 15, 61  # a transformed weight's trip from memory; making it, and its gradient
+_MATRIX = 1e4  # starting a product
+_DENSE_WEIGHT, _DENSE_PIXEL, _DENSE_CALL = 2, 13, 3e6  # torch's convolution; the first is a factor
 #: The launches of analysis and synthesis on a GPU. An estimate: no GPU has timed it.
 _LAUNCHES = 2e9
 
@@ -113,32 +114,46 @@ def _cheapest(
     taps, products = math.prod(size), product_count(rotations)
     pixels, per_weight = images * math.prod(grid), _MAKE if training else _READ
     read = inputs * math.prod(map(min, geometry.stride, size))
+    spectra = (
+        _SPECTRUM
+        * (rotations + products)
+        * (read * _slowdown(inputs) + outputs * _slowdown(outputs))
+    )
 
-    def multiplying(weights: int, windows: float, columns: int = outputs) -> float:
-        """With this many weights for each input channel and column. Columns come in packs of 8."""
-        return weights * inputs * (windows * math.ceil(columns / 8) * 8 + per_weight * columns)
+    def by_torch(weights: int, columns: int) -> float:
+        per_row = pixels * _padded(columns) + _DENSE_WEIGHT * per_weight * columns
+        return weights * inputs * per_row + _DENSE_PIXEL * pixels * rotations * (read + outputs)
 
-    def fused(block: int, matrices: int, weights: int, moved: float) -> float:
+    def fused(block: int, matrices: int, depth: int) -> float:
         windows = images * math.prod(math.ceil(side / block) for side in grid)
-        spectra = sum(
-            n * (3 if width < 8 else 1) for n, width in [(read, inputs), (outputs, outputs)]
+        moved = (taps > 1) * _MOVE[block] * (depth * inputs + outputs)
+        per_row = windows * _padded(outputs) + per_weight * outputs
+        return (
+            matrices * (depth * inputs * per_row + windows * moved + _MATRIX)
+            + windows * block**2 * spectra
         )
-        moving = _MOVE * moved + _SPECTRUM * block**2 * (rotations + products) * spectra
-        return multiplying(weights, windows) + windows * moving + _MATRIX * matrices
 
-    dense = _DENSE * multiplying(rotations * taps, pixels, rotations * outputs)
-    dense += _DENSE_PIXEL * pixels * rotations * (read + outputs) + _DENSE_CALL
-    costs: dict[Form, float] = {Dense(geometry): dense}
+    costs: dict[Form, float] = {
+        Dense(geometry): by_torch(rotations * taps, rotations * outputs) + _DENSE_CALL
+    }
     square = all(a == b for a, b in (size, *geometry))
     small = size[0] <= 7 and rotations <= 16  # the tables grow with the square of both
     if cpu and not rounded and square and small and geometry.dilation == (1, 1):
         layout = size[0], geometry.stride[0], geometry.padding[0]
-        copied = (taps > 1) * products * (taps * inputs + outputs) / 2
-        costs[Winograd(1, *layout)] = fused(1, products, products * taps, copied)
-        for block in (2, 4) if layout[:2] == (3, 1) else ():
-            count = products * (block + 2) ** 2
-            costs[Winograd(block, *layout)] = fused(block, count, count, count * (inputs + outputs))
+        costs[Winograd(1, *layout)] = fused(1, products, taps)
+        for block in BLOCKS if layout[:2] == (3, 1) else ():
+            costs[Winograd(block, *layout)] = fused(block, products * (block + 2) ** 2, 1)
     else:
-        calls = 5 * _DENSE_CALL if cpu else _LAUNCHES
-        costs[Fourier(geometry)] = _DENSE * fused(1, 0, products * taps, 0) + calls
+        calls = 10 * _DENSE_CALL if cpu else _LAUNCHES
+        costs[Fourier(geometry)] = by_torch(products * taps, outputs) + pixels * spectra + calls
     return min(costs, key=costs.__getitem__)
+
+
+def _padded(channels: int) -> int:
+    """To whole SIMD packs."""
+    return math.ceil(channels / 8) * 8
+
+
+def _slowdown(channels: int) -> int:
+    """Of a transform whose channels fill half a pack, or less."""
+    return 1 if channels >= 8 else 2 if channels >= 4 else 5

@@ -23,7 +23,7 @@ def _taps(x: Tensor, window: Sequence[int], stride: int) -> list[Tensor]:
 
 def longest_definition(x: Tensor, window: Sequence[int], stride: int) -> Tensor:
     squared = squared_lengths(x)
-    floor = 0.98 * F.max_pool2d(squared.squeeze(2), window, stride).unsqueeze(2)
+    floor = 0.98 * F.max_pool2d(squared.squeeze(2), list(window), stride).unsqueeze(2)
     total, weights = torch.zeros(()), torch.zeros(())
     for vectors, lengths in zip(
         _taps(x, window, stride), _taps(squared, window, stride), strict=True

@@ -22,8 +22,13 @@ from .windows import Windows
 Convolution = Callable[[Tensor], Tensor]
 
 # Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". These points round less than
-# theirs. Larger blocks would cost another digit.
-_POINTS = {2: (0, 1, -1), 4: (0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5))}
+# theirs: blocks of 4 err by 1e-6 in float32, and those of 5 by 2e-6. Larger ones were no faster.
+_POINTS = {
+    2: (0, 1, -1),
+    4: (0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)),
+    5: (0.28, -0.28, 0.85, -0.85, 1.75, -1.75),
+}
+BLOCKS = tuple(_POINTS)
 
 
 def _side(block: int, which: int) -> Tensor:
@@ -64,7 +69,7 @@ def _entries(rotations: int, block: int, size: int) -> Entries:
 
 
 class Winograd(NamedTuple):
-    """For square filters without dilation. A ``block`` of 2 or 4 needs 3x3 ones and stride 1."""
+    """For square filters without dilation. A ``block`` above 1 needs 3x3 ones and stride 1."""
 
     block: int
     size: int
@@ -91,5 +96,6 @@ def _plan(form: Winograd, rotations: int, dtype: torch.dtype, device: torch.devi
         there, back = (
             stencil(_block_stages, block, way, like=like) for way in (ANALYSIS, SYNTHESIS)
         )
-        windows, finish = Windows(there, block, padding, spectrum, size), Synthesis(back, inverse)
+        first, last = (spectrum, inverse) if rotations > 1 else (None, None)
+        windows, finish = Windows(there, block, padding, first, size), Synthesis(back, last)
     return Plan(windows, mixing(_entries, (rotations, block, size), dtype, device), finish, like)

@@ -8,6 +8,7 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...nn import turn_hue
+from ...nn.plain import use_winograd
 from ...ops.checks import check_int, check_tensor
 from ..features import Backbone, Kind, normalisation
 from ..reductions import COSET_POOLS
@@ -59,6 +60,7 @@ class ColorResNet(LiftedResNet, Backbone):
             for name in self.res_layers[:pool_after]:
                 mix_slices(getattr(self, name), rotations)
             self._freeze_stages()
+        use_winograd(self)
 
         kind = (Kind.GROUP, rotations) if pool_after is None else (Kind.SCALARS, 1)
         self.produces = self.features(*kind)

@@ -52,7 +52,7 @@ class TurnNet(StagedNet):
     def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
         conv, stride = (SteerableLiftingConv2d, 4) if first else (SteerableGroupConv2d, 2)
         block = group_block(conv, in_channels, width, 2 * stride, self.orientations, stride)
-        return block.append(nn.ReLU(inplace=True))
+        return block.append(nn.ReLU())  # in place, on the norm's view, its gradient is copied twice
 
     def residual(self, width: int) -> nn.Module:
         block = group_block(SteerableGroupConv2d, width, width, 3, self.orientations)

@@ -8,6 +8,7 @@ from mmengine.registry import MODELS
 from torch import Tensor
 
 from ...nn import turn_image
+from ...nn.plain import use_winograd
 from ...ops.checks import check_tensor
 from ..features import Kind, TurningBackbone
 from .lifted_resnet import LiftedResNet
@@ -24,6 +25,7 @@ class TurnResNet(LiftedResNet, TurningBackbone):
 
     def __init__(self, depth: int, **kwargs: Any) -> None:
         super().__init__(depth, **kwargs)
+        use_winograd(self)
         self.in_channels = kwargs.get("in_channels", 3)
         self.produces = self.features(Kind.ORIENTATIONS, 4)
 

@@ -8,6 +8,7 @@ from mmdet.models import FPN
 from mmengine.registry import MODELS
 from torch import Tensor
 
+from ...nn.plain import use_winograd
 from ...ops.checks import check_int, check_tensor
 from ..features import Consumer, Features, Kind, require_equal
 from ..slices import from_batch, mix_slices, to_batch
@@ -36,6 +37,7 @@ class ColorFPN(FPN, Consumer):
         self.rotations = rotations
         if mix:
             mix_slices(self, rotations)
+        use_winograd(self)
 
     def accept(self, features: Features) -> Features:
         features.require(self, Kind.GROUP)

@@ -14,6 +14,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...geometry.overlap import paired_iou
+from ...nn.plain import use_winograd
 from ..oriented import array, detections, half_turn
 from .box_changes import PARITY, decode, encode
 from .framed_extractor import sample_in_frames
@@ -65,6 +66,7 @@ class CliffordRoIHead(BaseModule):
         self.pixel_net = pixel_net and MODELS.build(pixel_net)
         inputs = extractor.out_channels * math.prod(extractor.out_size)
         if self.pixel_net:
+            use_winograd(self.pixel_net)
             self.pixel_net.eval()
             inputs += self.pixel_net(torch.zeros(1, 3, *pixel_size))[-1].numel()
             self.pixel_net.train()

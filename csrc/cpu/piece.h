@@ -1,0 +1,85 @@
+// Moves filters between a weight and its panels.
+#pragma once
+
+#include <memory>
+
+#include "backend.h"
+#include "matrix.h"
+
+namespace equiplug::cpu {
+
+// A few inputs by a few outputs: so few pairs that their taps and entries stay in cache.
+class Piece {
+  static constexpr int64_t kPairs = 128, kPitch = kPairs + 16;
+  const Blocks& blocks;
+  const std::unique_ptr<float[]> memory;
+
+ public:
+  int64_t input = 0, output = 0, inputs = 0, outputs = 0;
+  Field<float> taps, entries;  // each pair is a channel
+
+  Piece(const Blocks& blocks, int64_t count)
+      : blocks(blocks),
+        memory(new float[(count + blocks.entries) * kPitch]),
+        taps(memory.get(), {1, kPairs, count, 1, 1}, {0, 1, kPitch, 0, 0}),
+        entries(taps.data + count * kPitch, {1, kPairs, blocks.entries, 1, 1}, taps.step) {
+    for (int64_t i = 0; i < count + blocks.entries; ++i) {
+      std::fill_n(taps.data + i * kPitch, 8, 0.0f);  // fewer pairs still run as a whole pack
+    }
+  }
+
+  // Calls visit(piece, map) on all pairs. `map` runs the chain on the piece.
+  template <class Visit>
+  static void for_each(
+      const Blocks& blocks, int64_t taps, const Chain& chain, bool to_entries, const Visit& visit) {
+    const int64_t width = blocks.outputs < 48 ? blocks.outputs : 32, height = kPairs / width;
+    const int64_t across = divide_up(blocks.outputs, width);
+    const int64_t down = divide_up(blocks.inputs, height);
+    parallel(across * down, kPairs * blocks.entries, [&](int64_t begin, int64_t end) {
+      Piece piece(blocks, taps);
+      const Field<float>& from = to_entries ? piece.taps : piece.entries;
+      const Field<float>& to = to_entries ? piece.entries : piece.taps;
+      const auto map = Backend::transform(chain, from, to);
+      for (int64_t item = begin; item < end; ++item) {
+        piece.input = item % down * height, piece.output = item / down * width;
+        piece.inputs = std::min(height, blocks.inputs - piece.input);
+        piece.outputs = std::min(width, blocks.outputs - piece.output);
+        piece.taps.size.c = piece.entries.size.c =
+            std::max<int64_t>(piece.inputs * piece.outputs, 8);
+        visit(piece, [&] { map(from, to); });
+      }
+    });
+  }
+
+  // (taps, outputs) of one input.
+  Matrix taps_of(int64_t i) const {
+    return {taps.data + i * outputs, taps.size.g, outputs, kPitch, 1};
+  }
+
+  // Calls visit(here, there) on (inputs, some outputs) of each entry, and their place in a panel.
+  template <class Visit>
+  void for_each_run(float* matrices, const Visit& visit) const {
+    for (const Block& b : blocks) {
+      for (int64_t i = 0; i < b.count; ++i) {
+        float* const matrix = matrices + b.offset + i * b.size;
+        float* const first_entry = entries.data + (b.entry + i * b.rows * b.columns) * kPitch;
+        for (int64_t j = 0; j < b.columns; ++j) {
+          for (int64_t o = 0, count; o < outputs; o += count) {
+            const int64_t column = j * blocks.outputs + output + o;
+            const auto [first, width] = Panel::of(b, column);
+            count = std::min(outputs - o, first + width - column);
+            for (int64_t f = 0; f < b.rows; ++f) {
+              float* const here = first_entry + (f * b.row_step + j * b.column_step) * kPitch + o;
+              float* const there =
+                  matrix + first * b.height + (f * blocks.inputs + input) * width + column - first;
+              visit(
+                  Matrix{here, inputs, count, outputs, 1}, Matrix{there, inputs, count, width, 1});
+            }
+          }
+        }
+      }
+    }
+  }
+};
+
+}  // namespace equiplug::cpu
