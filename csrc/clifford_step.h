@@ -59,8 +59,10 @@ struct CliffordStep {
     const auto probe = best_probe(responses, conv2);
     const auto conv = probe.conv;
     const V norm = conv.length();
-    const auto silent = ((absolute(conv.x) < threshold) & (absolute(conv.y) < threshold)) |
-        (norm <= tiny<Real>()) | (conv.x < min_cosine * norm) | ties<Real>(conv.x, probe.opposite);
+    const V larger = absolute(conv.x) > absolute(conv.y) ? absolute(conv.x) : absolute(conv.y);
+    const auto silent =
+        any(larger < threshold, norm <= tiny<Real>(), conv.x < min_cosine * norm,
+            ties<Real>(conv.x, probe.opposite));
     const V inverse = silent ? V{} : Real(1) / norm;
     const auto towards = conv.turned(axis<V>(probe.index)), along = towards * inverse;
 

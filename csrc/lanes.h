@@ -77,6 +77,12 @@ EQUIPLUG_INLINE V square_root(V x) {
   }
 }
 
+// Of comparisons. With `|` between them, GCC would take AVX-512's packs a lane at a time.
+template <class... Masks>
+EQUIPLUG_INLINE auto any(Masks... masks) {
+  return (masks + ...) != 0;
+}
+
 template <class V>
 EQUIPLUG_INLINE V absolute(V x) {
   return x < V{} ? -x : x;

@@ -27,7 +27,7 @@ struct SliceWinner {
     best = V{};
     for (int64_t g = 0; g < slices; ++g) {
       const V value = values.template get<V>(g);
-      best = (value > best) | (value != value) ? value : best;  // NaN wins
+      best = any(value > best, value != value) ? value : best;  // NaN wins
     }
     Vector<V> sum{};
     V count = {};

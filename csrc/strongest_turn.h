@@ -25,13 +25,13 @@ struct StrongestTurn {
       V responses[4];
       turns.respond(filter, responses, 1);
       for (int q = 0; q < 4; ++q) {
-        const auto wins = (responses[q] > best) | (responses[q] != responses[q]);  // NaN wins
+        const auto wins = any(responses[q] > best, responses[q] != responses[q]);  // NaN wins
         best = wins ? responses[q] : best;
         opposite = wins ? responses[q ^ 2] : opposite;
         winner = wins ? Index<V>{} + (q * filters + filter) : winner;
       }
     }
-    const V length = ties<Real>(best, opposite) | (best <= tiny<Real>()) ? V{} : best;
+    const V length = any(ties<Real>(best, opposite), best <= tiny<Real>()) ? V{} : best;
     (directions.template at<V>(winner) * length).write(out);
     if (training) Tagged<V>{V{}, winner}.write(state, 0);
   }

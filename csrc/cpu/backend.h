@@ -18,7 +18,7 @@ void visit(const Kernel& kernel, Extent size, bool along_channels) {
   const int64_t inner = along_channels ? size.c : size.w;
   const int64_t middle = along_channels ? size.w : size.h;
   const int64_t outer = along_channels ? size.h : size.c;
-  parallel<is_pack<V>>(size.n * outer, 4 * middle * inner, [&](int64_t begin, int64_t end) {
+  parallel<sizeof(V)>(size.n * outer, 4 * middle * inner, [&](int64_t begin, int64_t end) {
     const Kernel local = kernel;  // which no store can alias
     for (int64_t item = begin; item < end; ++item) {
       const int64_t n = item / outer, o = item % outer;
@@ -41,13 +41,19 @@ struct Backend {
   template <class Kernel, class T, class... Others>
   static void for_each_site(const Kernel& kernel, const Field<T>& out, const Others&... others) {
     using Packed = Pack<real_t<T>>;
-    const auto fills_packs = [&](int64_t Extent::* axis) {
-      return out.size.*axis >= Packed::lanes &&
-          ((out.step.*axis == 1) && ... && (others.step.*axis == 1));
+    const auto runs_along = [&](int64_t Extent::* axis, int64_t lanes) {
+      return out.size.*axis >= lanes && ((out.step.*axis == 1) && ... && (others.step.*axis == 1));
     };
+    if constexpr (std::is_same_v<T, float>) {
+      using Long = Pack<T, kLong>;
+      if (register_bytes() == kLong && runs_along(&Extent::c, Long::lanes)) {
+        return visit<typename Long::type, T>(kernel, out.size, true);
+      }
+    }
+    const bool along_channels = runs_along(&Extent::c, Packed::lanes);
     const bool in_rows = !kHasWindows<Kernel> && out.size.w >= Packed::lanes;
-    if (fills_packs(&Extent::c) || (in_rows && fills_packs(&Extent::w))) {
-      return visit<typename Packed::type, real_t<T>>(kernel, out.size, fills_packs(&Extent::c));
+    if (along_channels || (in_rows && runs_along(&Extent::w, Packed::lanes))) {
+      return visit<typename Packed::type, real_t<T>>(kernel, out.size, along_channels);
     }
     if constexpr (std::is_same_v<T, float> && !kHasWindows<Kernel>) {
       if (in_rows) return visit<typename Packed::type, T, true>(kernel, out.size, false);

@@ -9,12 +9,12 @@
 
 namespace equiplug::cpu {
 
-// A place is `step` channels of a window: a pack, or half of one. With a step of one each lane is a
-// place of its own, and is copied to and from a buffer.
-template <class T, Way way, int64_t step>
+// A place is `step` channels of a window, one in each lane. With a step of one each lane is a place
+// of its own, and is copied to and from a buffer.
+template <class T, Way way, int64_t step, int64_t lanes>
 class Batch {
   static constexpr bool wide = step > 1;
-  static constexpr int64_t lanes = wide ? step : Pack<T>::lanes, span = Program<T>::span;
+  static constexpr int64_t span = kPacks * lanes;
   typedef T V __attribute__((vector_size(lanes * sizeof(T))));
   static constexpr int capacity = wide ? kPacks : span;
 
@@ -29,14 +29,15 @@ class Batch {
   void add_window(
       T* source, int64_t source_step, T* target, int64_t target_step, int64_t channels) {
     // 0 in the lanes that another pack adds.
-    static constexpr T ramp[] = {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    static constexpr T ramp[32] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+                                   1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     int next = waiting;
     for (int64_t c = 0; c < channels; c += step) {
       const int64_t start = pack_start(c, channels, step);
       sources[next] = source + (wide ? start : start * source_step);
       targets[next] = target + (wide ? start : start * target_step);
       if (way == Way::kAdd) {
-        std::memcpy(extra + next * step, ramp + 8 - (c - start), step * sizeof(T));
+        std::memcpy(extra + next * step, ramp + 16 - (c - start), step * sizeof(T));
       }
       if (way == Way::kSet) {
         std::memcpy(extra + next * step, bias ? bias + start : ramp, step * sizeof(T));
@@ -57,8 +58,8 @@ class Batch {
   }
 
  private:
-  struct Aligned {
-    typename Pack<T>::type pack;
+  struct alignas(sizeof(V)) Aligned {
+    T pack[lanes];
   };
 
   static auto reader(const T* buffer) {
@@ -149,16 +150,17 @@ class Batch {
   const T* const bias;
   std::unique_ptr<Aligned[]> memory;
   T *buffers[2], *sources[capacity], *targets[capacity];
-  alignas(32) T extra[span] = {};  // each lane's bias, or whether it adds
+  alignas(sizeof(V)) T extra[span] = {};  // each lane's bias, or whether it adds
   int waiting = 0;
 };
 
-template <class T, Way way, int64_t step>
+template <class T, Way way, int64_t step, int64_t lanes>
 Transform<T> in_batches(
     const Chain& chain, const Field<T>& like_pixels, const Field<T>& like_features) {
   constexpr bool adjoint = way != Way::kAnalyse;
   const Side window(like_pixels, chain.size, chain.stride), site(like_features, 1, 1);
-  Program<T> made(chain, adjoint ? site : window, adjoint ? window : site, step > 1);
+  Program<T> made(
+      chain, adjoint ? site : window, adjoint ? window : site, step > 1, kPacks * lanes);
   const T* const bias = static_cast<const T*>(chain.bias);
   // Windows that overlap must not be added at once: even bands of rows go first, then odd ones.
   const int64_t overlap = adjoint ? (chain.size - 1) / chain.stride : 0;
@@ -172,8 +174,8 @@ Transform<T> in_batches(
         const int64_t cost = band * size.w * size.c * (program.terms + 16) / 12;
         for (int64_t phase = 0; phase < phases; ++phase) {
           const int64_t bands = divide_up(divide_up(size.h, band) - phase, phases);
-          parallel(size.n * bands, cost, [&](int64_t begin, int64_t end) {
-            Batch<T, way, step> batch(program, bias);
+          parallel<lanes * sizeof(T)>(size.n * bands, cost, [&](int64_t begin, int64_t end) {
+            Batch<T, way, step, lanes> batch(program, bias);
             const int64_t from = program.from.stride, to = program.to.stride;
             for (int64_t item = begin; item < end; ++item) {
               const int64_t n = item / bands, top = (item % bands * phases + phase) * band;
@@ -191,11 +193,11 @@ Transform<T> in_batches(
       };
 }
 
-template <class T, int64_t step>
+template <class T, int64_t step, int64_t lanes = step>
 Transform<T> in_batches(const Chain& chain, const Field<T>& pixels, const Field<T>& features) {
-  const auto make = chain.way == Way::kAdd ? in_batches<T, Way::kAdd, step>
-      : chain.way == Way::kSet             ? in_batches<T, Way::kSet, step>
-                                           : in_batches<T, Way::kAnalyse, step>;
+  const auto make = chain.way == Way::kAdd ? in_batches<T, Way::kAdd, step, lanes>
+      : chain.way == Way::kSet             ? in_batches<T, Way::kSet, step, lanes>
+                                           : in_batches<T, Way::kAnalyse, step, lanes>;
   return make(chain, pixels, features);
 }
 

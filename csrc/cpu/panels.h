@@ -7,6 +7,7 @@
 
 #include "../blocks.h"
 #include "../stencil.h"
+#include "simd.h"
 
 namespace equiplug::cpu {
 
@@ -20,9 +21,13 @@ constexpr bool kHasPanels = false;
 struct Panel {
   int64_t first, width;
 
-  // The one with this column. The kernels are at their best on 16 or 24 columns or a multiple of
-  // 16, and on a panel that fits the first-level cache.
+  // The one with this column. With AVX-512 the kernels are at their best on up to 64 columns.
+  // Otherwise on 16 or 24 or a multiple of 16, and on a panel that fits the first-level cache.
   static Panel of(const Block& block, int64_t column) {
+    if (register_bytes() == kLong) {
+      const int64_t wide = round_up(even_share(block.width, 64), 16), first = column / wide * wide;
+      return {first, std::min(wide, block.width - first)};
+    }
     const int64_t rest = block.width % 16;
     const int64_t wide = block.height > 192 ? 16 : block.height > 96 ? 32 : 64;
     const int64_t body = std::max<int64_t>(block.width - rest - (rest && rest <= 8 ? 16 : 0), 0);

@@ -90,12 +90,11 @@ struct Sums {
 // target. All other values lie in buffers, `span` apart.
 template <class T>
 struct Program {
-  static constexpr int64_t span = kPacks * Pack<T>::lanes;
   Side from, to;
   std::vector<Sums<T>> stages;
   size_t most_values, terms = 0;
 
-  Program(const Chain& chain, const Side& source, const Side& target, bool wide)
+  Program(const Chain& chain, const Side& source, const Side& target, bool wide, int64_t span)
       : from(source), to(target), most_values(wide ? 0 : from.offsets.size()) {
     if (!wide) from.find_runs(), to.find_runs();
     int64_t count = from.offsets.size();

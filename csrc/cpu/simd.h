@@ -10,10 +10,13 @@
 
 namespace equiplug::cpu {
 
-template <class Real>
+// The bytes of a pack. Long packs need AVX-512, and serve only float.
+constexpr int kShort = 32, kLong = 64;
+
+template <class Real, int bytes = kShort>
 struct Pack {
-  typedef Real type __attribute__((vector_size(32), aligned(32)));
-  static constexpr int64_t lanes = 32 / sizeof(Real);
+  typedef Real type __attribute__((vector_size(bytes), aligned(bytes)));
+  static constexpr int64_t lanes = bytes / sizeof(Real);
 };
 
 template <class Real>
@@ -29,34 +32,46 @@ EQUIPLUG_INLINE void transpose(V (&rows)[4]) {
   }
 }
 
-#ifdef __x86_64__
-// As torch decides it, so ATEN_CPU_CAPABILITY=default tries the path of an older CPU.
-inline bool has_avx2() {
-  static const bool found = at::get_cpu_capability().rfind("AVX", 0) == 0;
-  return found;
+// As torch decides it, so ATEN_CPU_CAPABILITY=avx2 or default tries the path of an older CPU.
+inline int register_bytes() {
+  static const std::string name = at::get_cpu_capability();
+  static const int bytes = name == "AVX512" ? kLong : name == "AVX2" ? kShort : 16;
+  return bytes;
 }
 
-// `flatten` inlines the whole task, which compiles it for this function's instruction set.
-template <class Task>
-__attribute__((target("avx2,fma"), flatten)) void run_with_avx2(
-    const Task& task, int64_t begin, int64_t end) {
-  task(begin, end);
-}
+// `flatten` inlines the whole task, which compiles it for the caller's instruction set.
+#ifdef __x86_64__
+#define EQUIPLUG_COMPILE_FOR(features) __attribute__((target(features), flatten))
+#else
+#define EQUIPLUG_COMPILE_FOR(features)
 #endif
 
+template <class Task>
+EQUIPLUG_COMPILE_FOR("avx2,fma")
+void run_with_avx2(const Task& task, int64_t begin, int64_t end) {
+  task(begin, end);
+}
+
+template <class Task>
+EQUIPLUG_COMPILE_FOR("avx512f,avx512dq,fma")
+void run_with_avx512(const Task& task, int64_t begin, int64_t end) {
+  task(begin, end);
+}
+
 // Calls task(begin, end) on ranges that cover [0, count); an item takes about `cost` cycles.
-// A task without packs gains nothing from a second instruction set.
-template <bool packs = true, class Task>
+// The task works on values of so many `bytes`, which are kLong only where registers are.
+template <int bytes = kShort, class Task>
 void parallel(int64_t count, int64_t cost, const Task& task) {
   constexpr int64_t cycles_worth_a_thread = 32768;
   const int64_t grain = cycles_worth_a_thread / std::max<int64_t>(cost, 1);
   at::parallel_for(0, count, std::max<int64_t>(grain, 1), [&](int64_t begin, int64_t end) {
-#ifdef __x86_64__
-    if constexpr (packs) {
-      if (has_avx2()) return run_with_avx2(task, begin, end);
+    if constexpr (bytes == kLong) {
+      run_with_avx512(task, begin, end);
+    } else if constexpr (bytes >= 16) {
+      register_bytes() >= kShort ? run_with_avx2(task, begin, end) : task(begin, end);
+    } else {
+      task(begin, end);
     }
-#endif
-    task(begin, end);
   });
 }
 
