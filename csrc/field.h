@@ -27,27 +27,27 @@ using OptionalTensor = c10::optional<Tensor>;
 template <class T>
 using real_t = at::opmath_type<T>;
 
-// One channel of one pixel. A pack covers this site and the next ones in memory or, if it is
-// `spread`, the next ones of its row.
+// One channel of one pixel. A pack covers this site and the next ones in memory or, with a `run`,
+// so many channels of this pixel and of the next ones in its row.
 struct Site {
   int64_t n, c, h, w;
-  bool spread = false;
+  int run = 0;
 };
 
 // The G values at one site.
 template <class T>
 struct Fiber {
   T* data;
-  int64_t stride, lane_step;
-  bool spread;
+  int64_t stride, run_step;
+  int run;
 
   template <class V>
   EQUIPLUG_INLINE V get(int64_t g) const {
-    return spread ? gather<V>(data + g * stride, lane_step) : load<V>(data + g * stride);
+    return run ? load_runs<V>(data + g * stride, run, run_step) : load<V>(data + g * stride);
   }
   template <class V>
   EQUIPLUG_INLINE void set(int64_t g, V value) const {
-    spread ? scatter(data + g * stride, lane_step, value) : store(data + g * stride, value);
+    run ? store_runs(data + g * stride, run, run_step, value) : store(data + g * stride, value);
   }
 };
 
@@ -97,7 +97,7 @@ struct Field {
   EQUIPLUG_INLINE Fiber<T> operator[](Site at) const {
     return {
         data + at.n * step.n + at.c * step.c + at.h * step.h + at.w * step.w, step.g, step.w,
-        at.spread};
+        at.run};
   }
 
   Tile whole() const { return {0, 0, 0, size.n, size.h, size.w}; }
@@ -112,6 +112,10 @@ struct Field {
 // Marks a kernel whose fields have different sites, so that its packs can only run along channels.
 template <class Kernel>
 constexpr bool kHasWindows = false;
+
+// Marks a kernel that is not bound by memory, and so repays compiling it for more kinds of pack.
+template <class Kernel>
+constexpr bool kComputesMuch = false;
 
 // Calls visit(window, y, x) for each window of a grid that has the pixel at its (y, x).
 template <class Visit>

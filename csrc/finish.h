@@ -59,6 +59,11 @@ struct StepBackward {
   }
 };
 
+template <class Step, class T>
+constexpr bool kComputesMuch<StepForward<Step, T>> = true;
+template <class Step, class T>
+constexpr bool kComputesMuch<StepBackward<Step, T>> = true;
+
 template <class Backend, class T, class Step>
 Finish<T> finish_by(const FinishArguments& given, const Tensor& like, int64_t coefficients) {
   TORCH_CHECK_VALUE(

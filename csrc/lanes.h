@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #ifdef __CUDACC__
 #define EQUIPLUG_INLINE __host__ __device__ __forceinline__
@@ -67,6 +68,44 @@ EQUIPLUG_INLINE void store(T* to, V value) {
   }
 }
 
+template <class T, size_t bytes>
+struct PackOf {
+  typedef T type __attribute__((vector_size(bytes)));
+};
+
+template <class V, class Half, size_t... i>
+EQUIPLUG_INLINE V join(Half low, Half high, std::index_sequence<i...>) {
+#if __GNUC__ >= 12
+  return __builtin_shufflevector(low, high, i..., (sizeof...(i) + i)...);
+#else
+  return V{low[i]..., high[i]...};  // the same, a lane at a time
+#endif
+}
+
+// With the lanes in runs of one, four or more neighbours, whose starts are `step` apart.
+template <class V, class T>
+EQUIPLUG_INLINE V load_runs(const T* from, int run, int64_t step) {
+  constexpr int lanes = sizeof(V) / sizeof(T);
+  if constexpr (std::is_same_v<T, float> && lanes > 4) {
+    using Half = typename PackOf<T, sizeof(V) / 2>::type;
+    if (run < lanes) {
+      const T* const rest = from + lanes / 2 / run * step;
+      return join<V>(
+          load_runs<Half>(from, run, step), load_runs<Half>(rest, run, step),
+          std::make_index_sequence<lanes / 2>());
+    }
+  }
+  return run == 1 ? gather<V>(from, step) : load<V>(from);
+}
+
+template <class V, class T>
+EQUIPLUG_INLINE void store_runs(T* to, int run, int64_t step, V value) {
+  if (run == 1) return scatter(to, step, value);
+  for (size_t i = 0; i < sizeof(V) / 16; ++i) {
+    memcpy(to + 4 * i / run * step + 4 * i % run, reinterpret_cast<char*>(&value) + 16 * i, 16);
+  }
+}
+
 template <class V>
 EQUIPLUG_INLINE V square_root(V x) {
   if constexpr (is_pack<V>) {
@@ -93,10 +132,12 @@ template <class Real, class V>
 EQUIPLUG_INLINE void small_sincos(V angle, V& sine, V& cosine) {
   constexpr int terms = sizeof(Real) == 8 ? 8 : 4;
   const V square = angle * angle;
-  sine = cosine = splat<V>(Real(1));
-  for (int n = 2 * terms; n > 0; n -= 2) {
-    sine = Real(1) - sine * square * (Real(1) / Real(n * (n + 1)));
-    cosine = Real(1) - cosine * square * (Real(1) / Real(n * (n - 1)));
+  sine = cosine = V{};
+  Real factor = 1;  // of the next term of the cosine
+  for (int n = 2; n <= 2 * terms; n += 2) factor /= n * (n - 1);
+  for (int n = 2 * terms; n >= 0; factor *= n * (n - 1), n -= 2) {
+    sine = factor / (n + 1) - sine * square;
+    cosine = factor - cosine * square;
   }
   sine *= angle;
 }

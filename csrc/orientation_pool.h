@@ -194,7 +194,8 @@ struct OrientationPool {
   // How much of a response counts against a direction that makes this cosine with its probe.
   template <class V>
   EQUIPLUG_INLINE static V discount(V cosine) {
-    return Real(1) - (cosine > V{} ? cosine : V{});
+    const V one = splat<V>(Real(1)), rest = one - cosine;
+    return rest < one ? rest : one;
   }
 };
 

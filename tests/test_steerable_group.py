@@ -67,6 +67,25 @@ def test_equals_the_expanded_filters(
     )
 
 
+@pytest.mark.parametrize("kind", [nn.SteerableLiftingConv2d, nn.SteerableGroupConv2d])
+@pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 1), (4, 2), (5, 3)])
+def test_narrow_layers_expand_their_filters_to_the_same_function(kind, size, stride):
+    layer = kind(2, 3, size, size // 2, 8, stride).eval()
+    torch.nn.init.normal_(layer.bias)
+    x = randn(2, 2, *[8] * (not layer.lifts), 8, 9, dtype=torch.float32)
+
+    def run(x, weight):
+        return functional_call(layer, dict(weight=weight), x)
+
+    assert layer._is_narrow()
+    assert_same_function(run, definitions()(run), x, layer.weight)
+    with torch.no_grad():
+        actions = nn.turn_image if layer.lifts else nn.turn_orientations, nn.turn_orientations
+        assert equivariance_error(layer, x, *actions) < 1e-5
+        control = PlainControl(x[0, ..., 0, 0].numel(), 3, 8).float()
+        assert equivariance_error(control, x, *actions) > 0.3
+
+
 def network(count, *rest):
     return torch.nn.Sequential(
         nn.SteerableLiftingConv2d(1, 4, 7, 3, count),

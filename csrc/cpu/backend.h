@@ -11,10 +11,12 @@
 
 namespace equiplug::cpu {
 
-// Visits every site, with packs of V along the channels or along the rows.
-template <class V, class Real, bool spread = false, class Kernel>
-void visit(const Kernel& kernel, Extent size, bool along_channels) {
-  constexpr int64_t lanes = sizeof(V) / sizeof(Real);
+// Visits every site, with packs of V along the channels or along the rows. With a `run`, a pack has
+// only so many channels, of several pixels of a row.
+template <class V, class Real, int run = 0, class Kernel>
+void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
+  constexpr int64_t lanes = sizeof(V) / sizeof(Real), step = run ? run : lanes,
+                    pixels = lanes / step;
   const int64_t inner = along_channels ? size.c : size.w;
   const int64_t middle = along_channels ? size.w : size.h;
   const int64_t outer = along_channels ? size.h : size.c;
@@ -22,11 +24,11 @@ void visit(const Kernel& kernel, Extent size, bool along_channels) {
     const Kernel local = kernel;  // which no store can alias
     for (int64_t item = begin; item < end; ++item) {
       const int64_t n = item / outer, o = item % outer;
-      for (int64_t m = 0; m < middle; ++m) {
-        for (int64_t i = 0; i < inner; i += lanes) {
-          const int64_t start = pack_start(i, inner, lanes);
+      for (int64_t j = 0; j < middle; j += pixels) {
+        for (int64_t i = 0; i < inner; i += step) {
+          const int64_t m = pack_start(j, middle, pixels), start = pack_start(i, inner, step);
           local.template run<V>(
-              !spread && along_channels ? Site{n, start, o, m} : Site{n, o, m, start, spread});
+              along_channels ? Site{n, start, o, m, run} : Site{n, o, m, start, run});
         }
       }
     }
@@ -40,30 +42,34 @@ struct Backend {
 
   template <class Kernel, class T, class... Others>
   static void for_each_site(const Kernel& kernel, const Field<T>& out, const Others&... others) {
-    using Packed = Pack<real_t<T>>;
-    const auto runs_along = [&](int64_t Extent::* axis, int64_t lanes) {
-      return out.size.*axis >= lanes && ((out.step.*axis == 1) && ... && (others.step.*axis == 1));
+    using Real = real_t<T>;
+    using Short = typename Pack<Real>::type;
+    constexpr int64_t lanes = Pack<Real>::lanes;
+    const auto run_along = [&](int64_t Extent::* axis) {
+      return ((out.step.*axis == 1) && ... && (others.step.*axis == 1)) ? out.size.*axis : 1;
     };
-    if constexpr (std::is_same_v<T, float>) {
-      using Long = Pack<T, kLong>;
-      if (register_bytes() == kLong && runs_along(&Extent::c, Long::lanes)) {
-        return visit<typename Long::type, T>(kernel, out.size, true);
+    const int64_t channels = run_along(&Extent::c), width = kHasWindows<Kernel> ? 1 : out.size.w;
+    if constexpr (std::is_same_v<T, float> && kComputesMuch<Kernel>) {
+      using Long = Pack<float, kLong>::type;
+      if (register_bytes() == kLong) {
+        if (channels >= 16) return visit<Long, T>(kernel, out.size);
+        if (channels >= 8 && width >= 2) return visit<Long, T, 8>(kernel, out.size);
+        if (channels >= 4 && width >= 4) return visit<Long, T, 4>(kernel, out.size);
       }
+      if (channels / 4 == 1 && width >= 2) return visit<Short, T, 4>(kernel, out.size);
     }
-    const bool along_channels = runs_along(&Extent::c, Packed::lanes);
-    const bool in_rows = !kHasWindows<Kernel> && out.size.w >= Packed::lanes;
-    if (along_channels || (in_rows && runs_along(&Extent::w, Packed::lanes))) {
-      return visit<typename Packed::type, real_t<T>>(kernel, out.size, along_channels);
+    if (channels >= lanes || std::min(width, run_along(&Extent::w)) >= lanes) {
+      return visit<Short, Real>(kernel, out.size, channels >= lanes);
     }
     if constexpr (std::is_same_v<T, float> && !kHasWindows<Kernel>) {
-      if (in_rows) return visit<typename Packed::type, T, true>(kernel, out.size, false);
+      if (width >= lanes) return visit<Short, T, 1>(kernel, out.size);
     }
     for_each_number(kernel, out);
   }
 
   template <class Kernel, class T>
   static void for_each_number(const Kernel& kernel, const Field<T>& out) {
-    visit<real_t<T>, real_t<T>>(kernel, out.size, true);
+    visit<real_t<T>, real_t<T>>(kernel, out.size);
   }
 
   template <class T>

@@ -11,6 +11,7 @@ namespace equiplug::cpu {
 // A few inputs by a few outputs: so few pairs that their taps and entries stay in cache.
 class Piece {
   static constexpr int64_t kPairs = 128, kPitch = kPairs + 16;
+  static constexpr int64_t kFewest = Pack<float, kLong>::lanes;  // fewer still run as a whole pack
   const Blocks& blocks;
   const std::unique_ptr<float[]> memory;
 
@@ -24,7 +25,7 @@ class Piece {
         taps(memory.get(), {1, kPairs, count, 1, 1}, {0, 1, kPitch, 0, 0}),
         entries(taps.data + count * kPitch, {1, kPairs, blocks.entries, 1, 1}, taps.step) {
     for (int64_t i = 0; i < count + blocks.entries; ++i) {
-      std::fill_n(taps.data + i * kPitch, 8, 0.0f);  // fewer pairs still run as a whole pack
+      std::fill_n(taps.data + i * kPitch, kFewest, 0.0f);
     }
   }
 
@@ -44,8 +45,7 @@ class Piece {
         piece.input = item % down * height, piece.output = item / down * width;
         piece.inputs = std::min(height, blocks.inputs - piece.input);
         piece.outputs = std::min(width, blocks.outputs - piece.output);
-        piece.taps.size.c = piece.entries.size.c =
-            std::max<int64_t>(piece.inputs * piece.outputs, 8);
+        piece.taps.size.c = piece.entries.size.c = std::max(piece.inputs * piece.outputs, kFewest);
         visit(piece, [&] { map(from, to); });
       }
     });

@@ -47,7 +47,7 @@ class _BilinearConv(TurningConv):
     def respond(self, x: Tensor, *step: float) -> Tensor:
         """By the Clifford step with these settings, or without any by the maximum."""
         check_bins(self.bins)
-        return self.convolve(x, (2,), _parts, self.bins, step)
+        return self.convolve(self.checked(x, 2), _parts, self.bins, step)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"

@@ -99,8 +99,15 @@ class GroupBasis(NamedTuple):
 
     def analysis(self) -> list[Tensor]:
         """From the slices to the features: :meth:`spectrum` and :meth:`stages` in one."""
-        spectrum = self.spectrum().flatten(1)
-        return folded(torch.einsum("fht,hg,tyx->fgyx", self.across(), spectrum, self.rings()))
+        return folded(self._filters())
+
+    def turned_filters(self) -> Tensor:
+        """(features, G, size, size, inputs): each output slice's filter, for each weight."""
+        blocks = self.matrices(torch.eye(self.features, dtype=torch.float64)[:, None])
+        parts = self._filters().split([band.features for band in self.bands])
+        mixed = [torch.tensordot(*pair, dims=1) for pair in zip(blocks, parts, strict=True)]
+        by_weight = torch.cat(mixed).unflatten(0, (-1, self.features))
+        return torch.einsum("jh,jfgyx->fhyxg", self.synthesis(), by_weight)
 
     def matrices(self, weight: Tensor) -> list[Tensor]:
         """The real matrix of each band, from a (C', C, features) weight."""
@@ -133,6 +140,11 @@ class GroupBasis(NamedTuple):
             turns = torch.zeros_like(waves.real) if band.is_real else -waves.imag / band.frequency
             planes.append(torch.stack([waves.real, turns]))
         return torch.cat(planes, dim=2)[: 1 + conv2]
+
+    def _filters(self) -> Tensor:
+        """(features, inputs, size, size)."""
+        spectrum = self.spectrum().flatten(1)
+        return torch.einsum("fht,hg,tyx->fgyx", self.across(), spectrum, self.rings())
 
     def _conjugate(self, term: Term) -> Tensor:
         """conj(psi) as a combination of :meth:`rings`."""

@@ -69,7 +69,8 @@ class SteerableCliffordConv2d(TurningConv):
         nn.init.normal_(self.weight, std=1 / math.sqrt(self.weight[0].numel()))
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(x, (2,) if self.in_frequency else (), _parts, self.bins)
+        x = self.checked(x, 2) if self.in_frequency else self.checked(x)
+        return self.convolve(x, _parts, self.bins)
 
     def extra_repr(self) -> str:
         return (

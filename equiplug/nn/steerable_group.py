@@ -8,11 +8,15 @@ from torch import Tensor, nn
 from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
 from ..ops.finish import Synthesis
+from ..ops.group_conv import Convolution, Geometry, dense_conv
+from ..ops.layout import as_image
+from ..ops.library import has_kernels, simd_lanes
 from ..ops.orientation import OrientationPooling, check_refine
 from ..ops.polar import MAX_BINS
 from ..ops.stencil import stencil
 from ..ops.strongest_slice import strongest_slice
 from ..ops.windows import Windows
+from .grid import centre_on_grid
 from .spectra import GroupBasis
 from .turning_conv import Grid, Parts, TurningConv
 
@@ -98,7 +102,25 @@ class SteerableGroupConv2d(_SpectralConv):
         self.bias = nn.Parameter(torch.zeros(out_channels)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(x, () if self.lifts else (self.orientations,), _slices, bias=self.bias)
+        x = self.checked(x) if self.lifts else self.checked(x, self.orientations)
+        if not (has_kernels(x) and x.is_cpu and x.dtype == torch.float32 and self._is_narrow()):
+            return self.convolve(x, _slices, bias=self.bias)
+        x, padding = centre_on_grid(x, self.kernel_size, self.stride, self.padding)
+
+        def expand(weight: Tensor, bias: Tensor | None) -> Convolution:
+            table = constant(GroupBasis.turned_filters, self.basis, like=weight)
+            bank = torch.einsum("ofc,fhyxg->hoyxgc", weight, table).flatten(4).flatten(0, 1)
+            geometry = Geometry((self.stride,) * 2, (padding,) * 2, (1, 1))
+            return dense_conv(bank.permute(0, 3, 1, 2), bias, geometry, self.orientations)
+
+        return self._memo.get(expand, padding, self.weight, self.bias)(as_image(x))
+
+    def _is_narrow(self) -> bool:
+        """Whether channels fill so little of a SIMD pack that expanded filters are faster."""
+        products = self.in_channels * self.out_channels * self.orientations / simd_lanes()
+        if self.lifts:
+            return not self.training and products * self.kernel_size**2 <= 300
+        return products <= 18
 
 
 class SteerableLiftingConv2d(SteerableGroupConv2d):
@@ -139,9 +161,8 @@ class CliffordOrientationPool(_SpectralConv):
         self.bins, self.refine = step * math.ceil(16 / step), refine
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.convolve(
-            x, (self.orientations,), _vectors, self.bins, self.refine == "clifford"
-        )
+        x = self.checked(x, self.orientations)
+        return self.convolve(x, _vectors, self.bins, self.refine == "clifford")
 
     def extra_repr(self) -> str:
         return (

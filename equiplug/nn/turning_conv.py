@@ -86,19 +86,17 @@ class TurningConv(nn.Module):
         """The weight as (C', C, taps)."""
         return weight.flatten(2)
 
-    def convolve(
-        self,
-        x: Tensor,
-        components: tuple,
-        build: Callable[..., Parts],
-        *args: Any,
-        bias: Tensor | None = None,
-    ) -> Tensor:
-        """Of (N, C, *components, H, W), by the cached ``build(like, basis, grid, *args)``."""
-        weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
+    def checked(self, x: Tensor, *components: int) -> Tensor:
+        """(N, C, *components, H, W) as :meth:`convolve` takes it: with five axes."""
         check_tensor(x, "x", "N", self.in_channels, *components, "H", "W")
-        check_covers(x, (size, size), (padding, padding))
-        x = match_weight(x if components else x.unsqueeze(2), weight)
+        check_covers(x, (self.kernel_size,) * 2, (self.padding,) * 2)
+        return match_weight(x if components else x.unsqueeze(2), self.weight)
+
+    def convolve(
+        self, x: Tensor, build: Callable[..., Parts], *args: Any, bias: Tensor | None = None
+    ) -> Tensor:
+        """By the cached ``build(like, basis, grid, *args)``."""
+        weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
         fused = has_kernels(x)
         if fused and stride <= _MAX_FUSED_BOX:
             grid = Grid(size, stride, padding, centring_box(x, size, stride, padding))

@@ -133,8 +133,9 @@ def _cheapest(
             + windows * block**2 * spectra
         )
 
+    call = _DENSE_CALL * (4 if training else 1)
     costs: dict[Form, float] = {
-        Dense(geometry): by_torch(rotations * taps, rotations * outputs) + _DENSE_CALL
+        Dense(geometry): by_torch(rotations * taps, rotations * outputs) + call
     }
     square = all(a == b for a, b in (size, *geometry))
     small = size[0] <= 7 and rotations <= 16  # the tables grow with the square of both

@@ -65,6 +65,12 @@ def kernels() -> Any:
 
 
 @functools.cache
+def simd_lanes() -> int:
+    """How many float32 values this CPU's kernels, and torch's, work on at once."""
+    return 16 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 8
+
+
+@functools.cache
 def _serves(device: str) -> bool:
     if device == "cuda" and "_cuda_" in library_path().name:
         return True
