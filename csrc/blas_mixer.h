@@ -14,6 +14,8 @@ struct BlasMixer {
   using Real = real_t<T>;
   // Whether several workers may multiply at once.
   static constexpr bool kConcurrent = false;
+  // How many times as fast as with AVX2 the products are, as far as tiles should care.
+  static int64_t pace() { return 1; }
 
   // Fills the matrices from an (inputs, outputs, taps) weight.
   static void expand(

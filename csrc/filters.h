@@ -31,8 +31,7 @@ struct Filters {
     return allocate(forth.memory, weight.options().dtype(c10::CppTypeToScalarType<T>::value));
   }
 
-  Tensor expand(bool adjoint) const {
-    const Tensor matrices = new_matrices();
+  Tensor expand(bool adjoint, const Tensor& matrices) const {
     Mixer::expand(
         adjoint ? back : forth, adjoint ? weight : weight.transpose(0, 1),
         stencil.chain(1, Way::kAnalyse), matrices);
@@ -52,7 +51,8 @@ Tensor expand(
     const Tensor& weight, TensorList entries, at::IntArrayRef blocks, at::ScalarType dtype) {
   Tensor matrices;
   EQUIPLUG_DISPATCH_AS(dtype, weight, "expand", [&] {
-    matrices = Filters<Backend, scalar_t>(weight, entries, blocks).expand(false);
+    const Filters<Backend, scalar_t> filters(weight, entries, blocks);
+    matrices = filters.expand(false, filters.new_matrices());
   });
   return matrices;
 }

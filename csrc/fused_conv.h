@@ -69,7 +69,8 @@ class FusedConv {
     if (bias) bias = bias->contiguous();
     if (kept) check_vector(*kept, "matrices", forth.memory);
     if (bias) check_vector(*bias, "bias", output ? shape.c : 0);
-    const Tensor matrices = kept ? *kept : filters.expand(false), out = like_x(shape);
+    const Tensor matrices = kept ? *kept : filters.expand(false, filters.new_matrices()),
+                 out = like_x(shape);
     OptionalTensor state;
     if (training && !output) {
       state =
@@ -101,33 +102,47 @@ class FusedConv {
     TORCH_CHECK_VALUE(
         saved.size() == (output ? 0 : 2), "only a step saves, its output and its state");
     if (!output) step.check(saved[0], saved[1], grad);
-    // Large matrices and their gradient take turns, in memory and in the cache.
-    if (by_x && by_weight && back.memory > 1 << 17) {
-      const OptionalTensor grad_weight = std::get<1>(backward(grad, saved, false, true));
-      return {std::get<0>(backward(grad, saved, true, false)), grad_weight};
-    }
+    const auto zeros = [&] { return like_x(Extent::of(x.sizes())).zero_(); };
     OptionalTensor grad_x, grad_weight;
-    if (by_x) grad_x = like_x(Extent::of(x.sizes())).zero_();
-    if (by_weight && !grid.count()) grad_weight = filters.weight.new_zeros(filters.weight.sizes());
-    if (!grid.count()) return {grad_x, grad_weight};
-    const Tensor totals = add_gradients(grad, saved, grad_x, by_weight);
-    if (by_weight) grad_weight = filters.contract(totals);
+    if (!grid.count()) {
+      if (by_x) grad_x = zeros();
+      if (by_weight) grad_weight = filters.weight.new_zeros(filters.weight.sizes());
+      return {grad_x, grad_weight};
+    }
+    // Large matrices and their gradient take turns, in memory and in the cache.
+    const bool together = by_x && by_weight && back.memory <= 1 << 17;
+    const Tensor memory = filters.new_matrices();
+    if (by_weight) {
+      if (together) grad_x = zeros();
+      const Tensor matrices = together ? filters.expand(true, filters.new_matrices()) : Tensor();
+      add_gradients(grad, saved, matrices, grad_x, memory);
+      grad_weight = filters.contract(memory);
+    }
+    if (by_x && !together) {
+      grad_x = zeros();
+      add_gradients(grad, saved, filters.expand(true, memory), grad_x, Tensor());
+    }
     return {grad_x, grad_weight};
   }
 
  private:
-  // Adds to grad_x, and returns the gradient of the adjoint matrices if asked.
-  Tensor add_gradients(
-      const Tensor& grad, TensorList saved, const OptionalTensor& grad_x, bool by_matrices) const {
-    const Tensor matrices = grad_x ? filters.expand(true) : Tensor();
+  // Adds to grad_x by the adjoint matrices, and sets `total` to their gradient. Either may be
+  // absent.
+  void add_gradients(
+      const Tensor& grad,
+      TensorList saved,
+      const Tensor& matrices,
+      const OptionalTensor& grad_x,
+      const Tensor& total) const {
+    const bool by_matrices = total.defined();
     const Tiling tiling(grid, sizes(true, by_matrices), grad_x ? input.overlap() : 0);
     const Buffer<T> features = buffer(tiling, forth), mixed = buffer(tiling, back);
     std::optional<Slider> analyse_grad, analyse, synthesise;
     if (output) analyse_grad.emplace(*output, grad, mixed, tiling, Way::kAnalyse);
     if (by_matrices) analyse.emplace(input, x, features, tiling, Way::kAnalyse);
     if (grad_x) synthesise.emplace(input, *grad_x, features, tiling, Way::kAdd);
-    std::vector<Tensor> totals(by_matrices ? tiling.workers : 0);
-    for (Tensor& total : totals) total = filters.new_matrices();
+    std::vector<Tensor> totals(by_matrices ? tiling.workers : 0, total);
+    for (size_t i = 1; i < totals.size(); ++i) totals[i] = filters.new_matrices();
     std::vector<char> begun(totals.size());
     const Field<T> incoming(grad), result = output ? Field<T>() : saved[0];
     const Field<real_t<T>> states = output ? Field<real_t<T>>() : saved[1];
@@ -149,16 +164,15 @@ class FusedConv {
         (*synthesise)(tile, worker);
       }
     });
-    for (size_t i = 1; i < totals.size(); ++i) totals[0].add_(totals[i]);
-    return by_matrices ? totals[0] : Tensor();
+    for (size_t i = 1; i < totals.size(); ++i) total.add_(totals[i]);
   }
 
   TileSizes sizes(bool backward, bool sums) const {
     if (!tile_sizes.empty()) return {tile_sizes[0], Mixer::kConcurrent ? tile_sizes[1] : 0};
     const int64_t bytes = sizeof(T);
     const int64_t values = forth.features * forth.inputs + back.features * back.inputs;
-    const Load load{grid.count(),         values * bytes, forth.matrices,
-                    forth.memory * bytes, sums,           backward && !output};
+    const Load load{grid.count(), values * bytes,      forth.matrices, forth.memory * bytes,
+                    sums,         backward && !output, Mixer::pace()};
     return Mixer::kConcurrent ? TileSizes::for_workers(load)
                               : TileSizes::for_steps(load, x.is_cpu());
   }

@@ -15,7 +15,8 @@ struct Load {
   int64_t windows, window_bytes;   // the latter of one window's features and coefficients
   int64_t matrices, matrix_bytes;  // the latter of all together
   bool sums;                       // whether each worker adds up a gradient of the matrices
-  bool frugal;  // whether memory counts for more than the last few percent of speed
+  bool frugal;   // whether memory counts for more than the last few percent of speed
+  int64_t pace;  // of the mixer
 };
 
 // The most windows in a tile, and the most workers: none if only whole steps can run side by side.
@@ -39,7 +40,7 @@ struct TileSizes {
     const int64_t most = std::max({
         std::min<int64_t>((load.frugal ? 256 : 320) * KB / load.window_bytes, 384),
         std::min<int64_t>(bytes / (load.frugal ? 3 : 1) / load.window_bytes, 128),
-        std::clamp<int64_t>(64 * KB * load.matrices / bytes, load.frugal ? 48 : 24, 96),
+        std::clamp<int64_t>(64 * KB * load.matrices / bytes, load.frugal ? 48 * load.pace : 24, 96),
     });
     const bool costly_sums = load.sums && threads * bytes > 16 * MB;
     if (bytes > MB && (load.windows < threads * most || costly_sums)) {

@@ -39,6 +39,7 @@ struct Panel {
 
 struct Panels {
   static constexpr bool kConcurrent = true;
+  static int64_t pace() { return register_bytes() == kLong ? 2 : 1; }
 
   static void expand(const Blocks&, const Tensor& weight, const Chain&, const Tensor& matrices);
   static void contract(const Blocks&, const Tensor& matrices, const Chain&, const Tensor& weight);

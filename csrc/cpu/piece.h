@@ -10,22 +10,23 @@ namespace equiplug::cpu {
 
 // A few inputs by a few outputs: so few pairs that their taps and entries stay in cache.
 class Piece {
-  static constexpr int64_t kPairs = 128, kPitch = kPairs + 16;
   static constexpr int64_t kFewest = Pack<float, kLong>::lanes;  // fewer still run as a whole pack
   const Blocks& blocks;
+  const int64_t pitch;
   const std::unique_ptr<float[]> memory;
 
  public:
   int64_t input = 0, output = 0, inputs = 0, outputs = 0;
   Field<float> taps, entries;  // each pair is a channel
 
-  Piece(const Blocks& blocks, int64_t count)
+  Piece(const Blocks& blocks, int64_t count, int64_t pairs)
       : blocks(blocks),
-        memory(new float[(count + blocks.entries) * kPitch]),
-        taps(memory.get(), {1, kPairs, count, 1, 1}, {0, 1, kPitch, 0, 0}),
-        entries(taps.data + count * kPitch, {1, kPairs, blocks.entries, 1, 1}, taps.step) {
+        pitch(pairs + 16),
+        memory(new float[(count + blocks.entries) * pitch]),
+        taps(memory.get(), {1, pairs, count, 1, 1}, {0, 1, pitch, 0, 0}),
+        entries(taps.data + count * pitch, {1, pairs, blocks.entries, 1, 1}, taps.step) {
     for (int64_t i = 0; i < count + blocks.entries; ++i) {
-      std::fill_n(taps.data + i * kPitch, kFewest, 0.0f);
+      std::fill_n(taps.data + i * pitch, kFewest, 0.0f);
     }
   }
 
@@ -33,11 +34,15 @@ class Piece {
   template <class Visit>
   static void for_each(
       const Blocks& blocks, int64_t taps, const Chain& chain, bool to_entries, const Visit& visit) {
-    const int64_t width = blocks.outputs < 48 ? blocks.outputs : 32, height = kPairs / width;
+    // CPUs with AVX-512 have wider panels, and a second-level cache of a megabyte or more.
+    const bool roomy = register_bytes() == kLong;
+    const int64_t pairs = roomy && blocks.entries <= 512 ? 512 : 128, usual = roomy ? 64 : 32;
+    const int64_t width = 2 * blocks.outputs < 3 * usual ? blocks.outputs : usual,
+                  height = pairs / width;
     const int64_t across = divide_up(blocks.outputs, width);
     const int64_t down = divide_up(blocks.inputs, height);
-    parallel(across * down, kPairs * blocks.entries, [&](int64_t begin, int64_t end) {
-      Piece piece(blocks, taps);
+    parallel(across * down, pairs * blocks.entries, [&](int64_t begin, int64_t end) {
+      Piece piece(blocks, taps, pairs);
       const Field<float>& from = to_entries ? piece.taps : piece.entries;
       const Field<float>& to = to_entries ? piece.entries : piece.taps;
       const auto map = Backend::transform(chain, from, to);
@@ -53,7 +58,7 @@ class Piece {
 
   // (taps, outputs) of one input.
   Matrix taps_of(int64_t i) const {
-    return {taps.data + i * outputs, taps.size.g, outputs, kPitch, 1};
+    return {taps.data + i * outputs, taps.size.g, outputs, pitch, 1};
   }
 
   // Calls visit(here, there) on (inputs, some outputs) of each entry, and their place in a panel.
@@ -62,14 +67,14 @@ class Piece {
     for (const Block& b : blocks) {
       for (int64_t i = 0; i < b.count; ++i) {
         float* const matrix = matrices + b.offset + i * b.size;
-        float* const first_entry = entries.data + (b.entry + i * b.rows * b.columns) * kPitch;
+        float* const first_entry = entries.data + (b.entry + i * b.rows * b.columns) * pitch;
         for (int64_t j = 0; j < b.columns; ++j) {
           for (int64_t o = 0, count; o < outputs; o += count) {
             const int64_t column = j * blocks.outputs + output + o;
             const auto [first, width] = Panel::of(b, column);
             count = std::min(outputs - o, first + width - column);
             for (int64_t f = 0; f < b.rows; ++f) {
-              float* const here = first_entry + (f * b.row_step + j * b.column_step) * kPitch + o;
+              float* const here = first_entry + (f * b.row_step + j * b.column_step) * pitch + o;
               float* const there =
                   matrix + first * b.height + (f * blocks.inputs + input) * width + column - first;
               visit(
