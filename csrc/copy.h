@@ -41,11 +41,21 @@ void copy(Field<T> source, Field<T> target) {
   Backend::for_each_site(Copy<T>{source, target}, target, source);
 }
 
-// Of a buffer's field, whose rows are runs of memory.
+// Of a buffer's field, whose rows are runs of memory: all but a rectangle of every image.
 template <class Backend, class T>
-void clear(Field<T> pixels) {
-  pixels.size = {pixels.size.n, pixels.size.w * pixels.step.w, 1, pixels.size.h, 1};
-  Backend::for_each_site(Clear<T>{pixels}, pixels);
+void clear_around(const Field<T>& pixels, Tile kept) {
+  if (!kept.count()) kept = {};
+  const auto [n, c, g, h, w] = pixels.size;
+  const int64_t bottom = kept.h + kept.rows, right = kept.w + kept.columns;
+  for (const Tile& strip :
+       {Tile{0, 0, 0, n, kept.h, w}, Tile{0, bottom, 0, n, h - bottom, w},
+        Tile{0, kept.h, 0, n, kept.rows, kept.w},
+        Tile{0, kept.h, right, n, kept.rows, w - right}}) {
+    if (!strip.count()) continue;
+    Field<T> rows = pixels.part(strip);
+    rows.size = {n, strip.columns * pixels.step.w, 1, strip.rows, 1};
+    Backend::for_each_site(Clear<T>{rows}, rows);
+  }
 }
 
 }  // namespace equiplug

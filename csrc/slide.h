@@ -72,7 +72,9 @@ class Slide {
     const Field<T> part = image.part(inside), copied = pixels.part(inside.seen_from(region));
 
     const bool reads_image = way == Way::kAnalyse || (way == Way::kAdd && !spectrum);
-    if (reads_image ? inside.count() < region.count() : way == Way::kAdd) clear<Backend>(pixels);
+    if (reads_image || way == Way::kAdd) {
+      clear_around<Backend>(pixels, reads_image ? inside.seen_from(region) : Tile{});
+    }
     if (reads_image) spectrum ? spectrum(part, copied) : copy<Backend>(part, copied);
     stencil(sliced(pixels), values);
     if (way != Way::kAnalyse) spectrum ? spectrum(part, copied) : copy<Backend>(copied, part);
