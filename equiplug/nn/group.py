@@ -19,9 +19,9 @@ class GroupBatchNorm2d(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", self.bn.num_features, "G", "H", "W")
-        _, _, slices, _, width = x.shape
-        side_by_side = x.permute(PIXEL_MAJOR).contiguous().flatten(2, 3).permute(0, 3, 1, 2)
-        return split_axis(self.bn(side_by_side), 3, width, slices).permute(0, 1, 4, 2, 3)
+        # Each row is an image: on a batch of one, torch's backward pass takes a far slower path.
+        rows = x.permute(PIXEL_MAJOR).contiguous().flatten(0, 1).permute(0, 3, 1, 2)
+        return split_axis(self.bn(rows), 0, x.shape[0], x.shape[3]).permute(0, 2, 4, 1, 3)
 
 
 class GroupMaxPool2d(nn.Module):

@@ -68,7 +68,9 @@ def from_image(image: Tensor, components: int) -> Tensor:
         (n, c, h, w), (batch, step, row, pixel) = image.shape, image.stride()
         c //= components
         return image.as_strided((n, c, components, h, w), (batch, step, c * step, row, pixel))
-    return split_axis(image, 1, components, image.shape[1] // components).transpose(1, 2)
+    # Without the first permute, torch takes the gradient of a batch of one for channels-first.
+    pixels = split_axis(image.permute(0, 2, 3, 1), 3, components, image.shape[1] // components)
+    return pixels.permute(0, 4, 3, 1, 2)
 
 
 def _layout_of(x: Tensor) -> Layout:
