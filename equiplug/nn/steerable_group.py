@@ -23,6 +23,8 @@ from .turning_conv import Grid, Parts, TurningConv
 MAX_ORIENTATIONS = 64
 #: Orientations times kernel size. Beyond it a group convolution's tables take gigabytes.
 MAX_SPAN = 1024
+#: The largest table from which a narrow layer expands its filters.
+_MAX_TURNED_TAPS = 1 << 22
 
 
 def _windows(like: Tensor, basis: GroupBasis, grid: Grid) -> Windows:
@@ -117,10 +119,10 @@ class SteerableGroupConv2d(_SpectralConv):
 
     def _is_narrow(self) -> bool:
         """Whether channels fill so little of a SIMD pack that expanded filters are faster."""
-        products = self.in_channels * self.out_channels * self.orientations / simd_lanes()
-        if self.lifts:
-            return not self.training and products * self.kernel_size**2 <= 300
-        return products <= 18
+        size, inputs, slices = self.basis
+        products = self.in_channels * self.out_channels * slices / simd_lanes()
+        faster = not self.training and products * size**2 <= 300 if self.lifts else products <= 18
+        return faster and self.weight.shape[1] * slices * inputs * size**2 <= _MAX_TURNED_TAPS
 
 
 class SteerableLiftingConv2d(SteerableGroupConv2d):

@@ -71,7 +71,7 @@ def kernel_tables(
     for stage in [*_as_bases(there), *map(_adjoint, reversed(_as_bases(back)))]:
         stage = stage.to(dtype)
         width = max(int(stage.flatten(1).count_nonzero(dim=1).max()), 1)
-        tables += [part[:, :width].contiguous().to(device) for part in _terms(stage)]
+        tables += [part.to(device) for part in _terms(stage, width)]
     return tables
 
 
@@ -129,9 +129,9 @@ def _adjoint(table: Tensor) -> Tensor:
     return table.flatten(1).T[..., None, None]
 
 
-def _terms(table: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's weights with the zeros last, and their taps."""
+def _terms(table: Tensor, width: int | None = None) -> tuple[Tensor, Tensor]:
+    """Each row's first ``width`` weights with the zeros last, and their taps."""
     weights, size = table.flatten(1), table.shape[2]
-    order = (weights == 0).to(torch.uint8).argsort(dim=1, stable=True)
+    order = (weights == 0).to(torch.uint8).argsort(dim=1, stable=True)[:, :width]
     taps = order // math.prod(table.shape[2:]) << 16 | order // size % size << 8 | order % size
     return weights.gather(1, order).contiguous(), taps.int().contiguous()
