@@ -69,8 +69,8 @@ class FusedConv {
     if (bias) bias = bias->contiguous();
     if (kept) check_vector(*kept, "matrices", forth.memory);
     if (bias) check_vector(*bias, "bias", output ? shape.c : 0);
-    const Tensor matrices = kept ? *kept : filters.expand(false, filters.new_matrices()),
-                 out = like_x(shape);
+    const Tensor matrices = kept ? *kept : filters.expand(false, filters.new_matrices());
+    const Tensor out = like_x(shape);
     OptionalTensor state;
     if (training && !output) {
       state =

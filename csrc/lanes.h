@@ -17,6 +17,15 @@
 
 namespace equiplug {
 
+// The bytes of a pack. Long packs need AVX-512, and serve only float.
+constexpr int kShort = 32, kLong = 64;
+
+template <class Real, int bytes = kShort>
+struct Pack {
+  typedef Real type __attribute__((vector_size(bytes), aligned(bytes)));
+  static constexpr int64_t lanes = bytes / sizeof(Real);
+};
+
 template <class V>
 constexpr bool is_pack = !std::is_arithmetic_v<V>;
 
@@ -68,11 +77,6 @@ EQUIPLUG_INLINE void store(T* to, V value) {
   }
 }
 
-template <class T, size_t bytes>
-struct PackOf {
-  typedef T type __attribute__((vector_size(bytes)));
-};
-
 template <class V, class Half, size_t... i>
 EQUIPLUG_INLINE V join(Half low, Half high, std::index_sequence<i...>) {
 #if __GNUC__ >= 12
@@ -82,12 +86,13 @@ EQUIPLUG_INLINE V join(Half low, Half high, std::index_sequence<i...>) {
 #endif
 }
 
-// With the lanes in runs of one, four or more neighbours, whose starts are `step` apart.
+// With the lanes in runs of neighbours, whose starts are `step` apart. A run is one number, or a
+// multiple of four floats.
 template <class V, class T>
 EQUIPLUG_INLINE V load_runs(const T* from, int run, int64_t step) {
   constexpr int lanes = sizeof(V) / sizeof(T);
   if constexpr (std::is_same_v<T, float> && lanes > 4) {
-    using Half = typename PackOf<T, sizeof(V) / 2>::type;
+    using Half = typename Pack<T, sizeof(V) / 2>::type;
     if (run < lanes) {
       const T* const rest = from + lanes / 2 / run * step;
       return join<V>(
@@ -100,10 +105,12 @@ EQUIPLUG_INLINE V load_runs(const T* from, int run, int64_t step) {
 
 template <class V, class T>
 EQUIPLUG_INLINE void store_runs(T* to, int run, int64_t step, V value) {
-  if (run == 1) return scatter(to, step, value);
-  for (size_t i = 0; i < sizeof(V) / 16; ++i) {
-    memcpy(to + 4 * i / run * step + 4 * i % run, reinterpret_cast<char*>(&value) + 16 * i, 16);
+  if constexpr (is_pack<V>) {
+    for (size_t i = 0; run > 1 && i < sizeof(V) / 16; ++i) {
+      memcpy(to + 4 * i / run * step + 4 * i % run, reinterpret_cast<char*>(&value) + 16 * i, 16);
+    }
   }
+  if (run == 1) scatter(to, step, value);
 }
 
 template <class V>
@@ -133,11 +140,12 @@ EQUIPLUG_INLINE void small_sincos(V angle, V& sine, V& cosine) {
   constexpr int terms = sizeof(Real) == 8 ? 8 : 4;
   const V square = angle * angle;
   sine = cosine = V{};
-  Real factor = 1;  // of the next term of the cosine
-  for (int n = 2; n <= 2 * terms; n += 2) factor /= n * (n - 1);
-  for (int n = 2 * terms; n >= 0; factor *= n * (n - 1), n -= 2) {
-    sine = factor / (n + 1) - sine * square;
-    cosine = factor - cosine * square;
+  int64_t factorial = 1;  // of n
+  for (int n = 2; n <= 2 * terms; ++n) factorial *= n;
+  for (int n = 2 * terms; n >= 0; n -= 2) {
+    sine = Real(1) / Real(factorial * (n + 1)) - sine * square;
+    cosine = Real(1) / Real(factorial) - cosine * square;
+    if (n) factorial /= n * (n - 1);
   }
   sine *= angle;
 }

@@ -15,8 +15,8 @@ namespace equiplug::cpu {
 // only so many channels, of several pixels of a row.
 template <class V, class Real, int run = 0, class Kernel>
 void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
-  constexpr int64_t lanes = sizeof(V) / sizeof(Real), step = run ? run : lanes,
-                    pixels = lanes / step;
+  constexpr int64_t lanes = sizeof(V) / sizeof(Real);
+  constexpr int64_t step = run ? run : lanes, pixels = lanes / step;
   const int64_t inner = along_channels ? size.c : size.w;
   const int64_t middle = along_channels ? size.w : size.h;
   const int64_t outer = along_channels ? size.h : size.c;

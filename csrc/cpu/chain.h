@@ -15,7 +15,7 @@ template <class T, Way way, int64_t step, int64_t lanes>
 class Batch {
   static constexpr bool wide = step > 1;
   static constexpr int64_t span = kPacks * lanes;
-  typedef T V __attribute__((vector_size(lanes * sizeof(T))));
+  using V = typename Pack<T, lanes * sizeof(T)>::type;
   static constexpr int capacity = wide ? kPacks : span;
 
  public:
@@ -58,8 +58,8 @@ class Batch {
   }
 
  private:
-  struct alignas(sizeof(V)) Aligned {
-    T pack[lanes];
+  struct Aligned {
+    V pack;
   };
 
   static auto reader(const T* buffer) {

@@ -37,8 +37,8 @@ class Piece {
     // CPUs with AVX-512 have wider panels, and a second-level cache of a megabyte or more.
     const bool roomy = register_bytes() == kLong;
     const int64_t pairs = roomy && blocks.entries <= 512 ? 512 : 128, usual = roomy ? 64 : 32;
-    const int64_t width = 2 * blocks.outputs < 3 * usual ? blocks.outputs : usual,
-                  height = pairs / width;
+    const int64_t width = 2 * blocks.outputs < 3 * usual ? blocks.outputs : usual;
+    const int64_t height = pairs / width;
     const int64_t across = divide_up(blocks.outputs, width);
     const int64_t down = divide_up(blocks.inputs, height);
     parallel(across * down, pairs * blocks.entries, [&](int64_t begin, int64_t end) {

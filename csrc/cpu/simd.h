@@ -10,15 +10,6 @@
 
 namespace equiplug::cpu {
 
-// The bytes of a pack. Long packs need AVX-512, and serve only float.
-constexpr int kShort = 32, kLong = 64;
-
-template <class Real, int bytes = kShort>
-struct Pack {
-  typedef Real type __attribute__((vector_size(bytes), aligned(bytes)));
-  static constexpr int64_t lanes = bytes / sizeof(Real);
-};
-
 template <class Real>
 using Four __attribute__((vector_size(4 * sizeof(Real)))) = Real;
 

@@ -39,11 +39,6 @@ class Stencil(NamedTuple):
         """Adds to ``total``."""
         kernels().synthesise(features, self.tables, self.basis.shape[2], stride, total)
 
-    def transposed(self) -> "Stencil":
-        """Of a 1x1 basis."""
-        half = len(self.tables) // 2
-        return Stencil(self.basis.transpose(0, 1), [*self.tables[half:], *self.tables[:half]])
-
 
 def stencil(build: Callable[..., Tensor | Sequence[Tensor]], *args: Any, like: Tensor) -> Stencil:
     """The cached stencil of ``build(*args)``, for features like ``like``.
