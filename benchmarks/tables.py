@@ -15,7 +15,7 @@ class Row(NamedTuple):
     training: Callable[[], list[Job]]
 
 
-def print_table(title: str, rows: Iterable[Row], budget: float, least: int = 5) -> None:
+def print_table(title: str, rows: Iterable[Row], budget: float, least: int = 9) -> None:
     print(f"\n## {title}\n")
     forward = "forward: ours, peer (ms) | ratio | of peak"
     print(f"| | {forward} | training: ours, peer (ms) | ratio | its memory: ours, peer (MB) |")

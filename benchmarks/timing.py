@@ -43,7 +43,7 @@ def seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: Sequence[Job], budget: float, least: int = 5) -> list[float]:
+def race(jobs: Sequence[Job], budget: float, least: int = 9) -> list[float]:
     """Median seconds of each job. They take turns, so a change in machine load hits all alike."""
     for job in jobs:
         seconds(job)

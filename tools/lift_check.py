@@ -15,14 +15,14 @@ from equiplug.datasets.files import JPEG, by_stem
 from equiplug.datasets.images import read_rgb
 from equiplug.evaluation.agreement import hue_roll_agreement
 from equiplug.models import ColorResNet
-from equiplug.models.pretrained import read_checkpoint
 from equiplug.paths import carried
+from equiplug.training.checkpoints import read_weights
 
 
 def feature_error(lifted: ColorResNet, checkpoint: str, photos: list[torch.Tensor]) -> float:
     """The largest difference in any stage's slice 0, relative to that stage's largest value."""
     plain = torchvision.models.get_model(f"resnet{lifted.depth}")
-    plain.load_state_dict(read_checkpoint(checkpoint))
+    plain.load_state_dict(read_weights(checkpoint))
     stages = create_feature_extractor(plain.eval(), [f"layer{i}" for i in range(1, 5)])
     errors = []
     for photo in photos:

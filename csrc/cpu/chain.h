@@ -11,14 +11,14 @@ namespace equiplug::cpu {
 
 // A place is `step` channels of a window, one in each lane. With a step of one each lane is a place
 // of its own, and is copied to and from a buffer.
-template <class T, Way way, int64_t step, int64_t lanes>
+template <class T, Way way, int64_t step>
 class Batch {
+ public:
   static constexpr bool wide = step > 1;
-  static constexpr int64_t span = kPacks * lanes;
+  static constexpr int64_t lanes = wide ? step : Pack<T>::lanes, span = kPacks * lanes;
   using V = typename Pack<T, lanes * sizeof(T)>::type;
   static constexpr int capacity = wide ? kPacks : span;
 
- public:
   Batch(const Program<T>& program, const T* bias)
       : program(program), bias(bias), memory(new Aligned[2 * program.most_values * kPacks]) {
     buffers[0] = reinterpret_cast<T*>(memory.get());
@@ -154,50 +154,51 @@ class Batch {
   int waiting = 0;
 };
 
-template <class T, Way way, int64_t step, int64_t lanes>
+template <class T, Way way, int64_t step>
 Transform<T> in_batches(
     const Chain& chain, const Field<T>& like_pixels, const Field<T>& like_features) {
+  using Places = Batch<T, way, step>;
   constexpr bool adjoint = way != Way::kAnalyse;
   const Side window(like_pixels, chain.size, chain.stride), site(like_features, 1, 1);
   Program<T> made(
-      chain, adjoint ? site : window, adjoint ? window : site, step > 1, kPacks * lanes);
+      chain, adjoint ? site : window, adjoint ? window : site, Places::wide, Places::span);
   const T* const bias = static_cast<const T*>(chain.bias);
   // Windows that overlap must not be added at once: even bands of rows go first, then odd ones.
   const int64_t overlap = adjoint ? (chain.size - 1) / chain.stride : 0;
 
-  return
-      [program = std::move(made), overlap, bias](const Field<T>& pixels, const Field<T>& features) {
-        const Field<T>&source = adjoint ? features : pixels, &target = adjoint ? pixels : features;
-        const Extent size = features.size;
-        const int64_t band = std::max<int64_t>(overlap, 1);
-        const int64_t phases = overlap && !at::in_parallel_region() ? 2 : 1;
-        const int64_t cost = band * size.w * size.c * (program.terms + 16) / 12;
-        for (int64_t phase = 0; phase < phases; ++phase) {
-          const int64_t bands = divide_up(divide_up(size.h, band) - phase, phases);
-          parallel<lanes * sizeof(T)>(size.n * bands, cost, [&](int64_t begin, int64_t end) {
-            Batch<T, way, step, lanes> batch(program, bias);
-            const int64_t from = program.from.stride, to = program.to.stride;
-            for (int64_t item = begin; item < end; ++item) {
-              const int64_t n = item / bands, top = (item % bands * phases + phase) * band;
-              for (int64_t h = top; h < std::min(top + band, size.h); ++h) {
-                T *in = source[{n, 0, h * from, 0}].data, *out = target[{n, 0, h * to, 0}].data;
-                for (int64_t w = 0; w < size.w;
-                     ++w, in += from * source.step.w, out += to * target.step.w) {
-                  batch.add_window(in, source.step.c, out, target.step.c, size.c);
-                }
-              }
+  return [program = std::move(made), overlap, bias](
+             const Field<T>& pixels, const Field<T>& features) {
+    const Field<T>&source = adjoint ? features : pixels, &target = adjoint ? pixels : features;
+    const Extent size = features.size;
+    const int64_t band = std::max<int64_t>(overlap, 1);
+    const int64_t phases = overlap && !at::in_parallel_region() ? 2 : 1;
+    const int64_t cost = band * size.w * size.c * (program.terms + 16) / 12;
+    for (int64_t phase = 0; phase < phases; ++phase) {
+      const int64_t bands = divide_up(divide_up(size.h, band) - phase, phases);
+      parallel<sizeof(typename Places::V)>(size.n * bands, cost, [&](int64_t begin, int64_t end) {
+        Places batch(program, bias);
+        const int64_t from = program.from.stride, to = program.to.stride;
+        for (int64_t item = begin; item < end; ++item) {
+          const int64_t n = item / bands, top = (item % bands * phases + phase) * band;
+          for (int64_t h = top; h < std::min(top + band, size.h); ++h) {
+            T *in = source[{n, 0, h * from, 0}].data, *out = target[{n, 0, h * to, 0}].data;
+            for (int64_t w = 0; w < size.w;
+                 ++w, in += from * source.step.w, out += to * target.step.w) {
+              batch.add_window(in, source.step.c, out, target.step.c, size.c);
             }
-            batch.flush();
-          });
+          }
         }
-      };
+        batch.flush();
+      });
+    }
+  };
 }
 
-template <class T, int64_t step, int64_t lanes = step>
+template <class T, int64_t step>
 Transform<T> in_batches(const Chain& chain, const Field<T>& pixels, const Field<T>& features) {
-  const auto make = chain.way == Way::kAdd ? in_batches<T, Way::kAdd, step, lanes>
-      : chain.way == Way::kSet             ? in_batches<T, Way::kSet, step, lanes>
-                                           : in_batches<T, Way::kAnalyse, step, lanes>;
+  const auto make = chain.way == Way::kAdd ? in_batches<T, Way::kAdd, step>
+      : chain.way == Way::kSet             ? in_batches<T, Way::kSet, step>
+                                           : in_batches<T, Way::kAnalyse, step>;
   return make(chain, pixels, features);
 }
 

@@ -9,16 +9,11 @@ Transform<T> Backend::transform(
   if constexpr (std::is_floating_point_v<T>) {
     const int64_t run = features.step.c == 1 && pixels.step.c == 1 ? features.size.c : 1;
     if constexpr (std::is_same_v<T, float>) {
-      constexpr int64_t lanes = Pack<T, kLong>::lanes;
-      if (register_bytes() == kLong) {
-        if (run >= lanes) return in_batches<T, lanes>(chain, pixels, features);
-        if (run < 4) return in_batches<T, 1, lanes>(chain, pixels, features);
-      }
+      if (run >= 16 && register_bytes() == kLong) return in_batches<T, 16>(chain, pixels, features);
     }
-    constexpr int64_t lanes = Pack<T>::lanes;
-    if (run >= lanes) return in_batches<T, lanes>(chain, pixels, features);
+    if (run >= Pack<T>::lanes) return in_batches<T, Pack<T>::lanes>(chain, pixels, features);
     return run >= 4 ? in_batches<T, 4>(chain, pixels, features)
-                    : in_batches<T, 1, lanes>(chain, pixels, features);
+                    : in_batches<T, 1>(chain, pixels, features);
   } else {
     return stage_by_stage<Backend, T>(chain);  // rounds each sum once
   }
