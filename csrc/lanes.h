@@ -79,7 +79,7 @@ EQUIPLUG_INLINE void store(T* to, V value) {
 
 template <class V, class Half, size_t... i>
 EQUIPLUG_INLINE V join(Half low, Half high, std::index_sequence<i...>) {
-#if __GNUC__ >= 12
+#if __GNUC__ >= 12 && !defined(__CUDACC__)
   return __builtin_shufflevector(low, high, i..., (sizeof...(i) + i)...);
 #else
   return V{low[i]..., high[i]...};  // the same, a lane at a time
