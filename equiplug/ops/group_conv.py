@@ -23,7 +23,8 @@ from .layout import as_image, from_image
 from .library import has_kernels
 from .winograd import BLOCKS, Convolution, Winograd
 
-# What the steps cost, in multiplications of a matrix product. Fitted on a CPU with AVX2.
+# What the steps cost, in multiplications of a matrix product. Fitted with AVX2; with AVX-512 the
+# choice is 2% from the best on average.
 _MOVE = {1: 12, 2: 25, 4: 31, 5: 40}  # a feature's pass through the transform of each block
 _SPECTRUM = 19  # a pixel's value through the Fourier transform, on whole packs of channels
 _READ, _MAKE = 15, 61  # a transformed weight's trip from memory; making it, and its gradient
@@ -126,7 +127,9 @@ def _cheapest(
 
     def fused(block: int, matrices: int, depth: int) -> float:
         windows = images * math.prod(math.ceil(side / block) for side in grid)
-        moved = (taps > 1) * _MOVE[block] * (depth * inputs + outputs)
+        moved: float = (taps > 1) * _MOVE[block] * (depth * inputs + outputs)
+        if training and depth > 9:  # large windows add their gradients to the same pixels in turn
+            moved *= 1.6
         per_row = windows * _padded(outputs) + per_weight * outputs
         return (
             matrices * (depth * inputs * per_row + windows * moved + _MATRIX)
