@@ -98,16 +98,19 @@ def _row(name: str, pair: list, forward: object, training: object, *shape: int) 
     return Row(f"{name}, {size}", partial(jobs, forward), partial(jobs, training))
 
 
+def _color_pair(name: str, options: dict) -> list:
+    cfg, detector = _untrained(name, options)
+    return [(cfg, detector.model), (cfg, with_expanded_filters(detector.model))]
+
+
 def color_rows() -> Iterator[Row]:
     few = {"model.test_cfg.rpn.max_per_img": 100, "model.train_cfg.rcnn.sampler.num": 64}
-    cfg, detector = _untrained(COLOR, RESNET_18 | few)
-    pair = [(cfg, detector.model), (cfg, with_expanded_filters(detector.model))]
+    pair = _color_pair(COLOR, RESNET_18 | few)
     passes = partial(_features, training=False), partial(_features, training=True)
     for shape in [(1, 160, 192), (1, 384, 512)]:
         yield _row("ColorResNet-18 and ColorFPN", pair, *passes, *shape)
     yield _row("their Faster R-CNN", pair, _inference, _step, 1, 256, 320)
-    cfg, detector = _untrained(THESIS, few)
-    pair = [(cfg, detector.model), (cfg, with_expanded_filters(detector.model))]
+    pair = _color_pair(THESIS, few)
     yield _row("The thesis's CE Faster R-CNN", pair, _inference, _step, 2, 128, 128)
 
 

@@ -15,6 +15,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from equiplug.ops.library import kernels
 
 Job = Callable[[], object]
+#: The fewest times that a job is timed. The first few may wait for fresh memory.
+TURNS = 9
 
 
 def forward_job(layer: nn.Module, x: Tensor) -> Job:
@@ -43,7 +45,7 @@ def seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: Sequence[Job], budget: float, least: int = 9) -> list[float]:
+def race(jobs: Sequence[Job], budget: float, least: int = TURNS) -> list[float]:
     """Median seconds of each job. They take turns, so a change in machine load hits all alike."""
     for job in jobs:
         seconds(job)

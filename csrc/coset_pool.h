@@ -18,7 +18,7 @@ struct CosetPool {
     for (int64_t g = 1; g < size; ++g) {
       const V value = values.template get<V>(g);
       if (maximum) {
-        result = any(value > result, value != value) ? value : result;  // NaN wins
+        result = beats(value, result) ? value : result;
       } else {
         result += value;
       }

@@ -31,6 +31,8 @@ struct Filters {
     return allocate(forth.memory, weight.options().dtype(c10::CppTypeToScalarType<T>::value));
   }
 
+  Tensor expand(bool adjoint) const { return expand(adjoint, new_matrices()); }
+
   Tensor expand(bool adjoint, const Tensor& matrices) const {
     Mixer::expand(
         adjoint ? back : forth, adjoint ? weight : weight.transpose(0, 1),
@@ -51,8 +53,7 @@ Tensor expand(
     const Tensor& weight, TensorList entries, at::IntArrayRef blocks, at::ScalarType dtype) {
   Tensor matrices;
   EQUIPLUG_DISPATCH_AS(dtype, weight, "expand", [&] {
-    const Filters<Backend, scalar_t> filters(weight, entries, blocks);
-    matrices = filters.expand(false, filters.new_matrices());
+    matrices = Filters<Backend, scalar_t>(weight, entries, blocks).expand(false);
   });
   return matrices;
 }

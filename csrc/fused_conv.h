@@ -69,7 +69,7 @@ class FusedConv {
     if (bias) bias = bias->contiguous();
     if (kept) check_vector(*kept, "matrices", forth.memory);
     if (bias) check_vector(*bias, "bias", output ? shape.c : 0);
-    const Tensor matrices = kept ? *kept : filters.expand(false, filters.new_matrices());
+    const Tensor matrices = kept ? *kept : filters.expand(false);
     const Tensor out = like_x(shape);
     OptionalTensor state;
     if (training && !output) {
@@ -114,7 +114,7 @@ class FusedConv {
     const Tensor memory = filters.new_matrices();
     if (by_weight) {
       if (together) grad_x = zeros();
-      const Tensor matrices = together ? filters.expand(true, filters.new_matrices()) : Tensor();
+      const Tensor matrices = together ? filters.expand(true) : Tensor();
       add_gradients(grad, saved, matrices, grad_x, memory);
       grad_weight = filters.contract(memory);
     }

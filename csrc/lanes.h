@@ -129,6 +129,12 @@ EQUIPLUG_INLINE auto any(Masks... masks) {
   return (masks + ...) != 0;
 }
 
+// Whether a value replaces a running maximum. NaN does, and then stays.
+template <class V>
+EQUIPLUG_INLINE auto beats(V value, V best) {
+  return any(value > best, value != value);
+}
+
 template <class V>
 EQUIPLUG_INLINE V absolute(V x) {
   return x < V{} ? -x : x;

@@ -27,7 +27,7 @@ struct SliceWinner {
     best = V{};
     for (int64_t g = 0; g < slices; ++g) {
       const V value = values.template get<V>(g);
-      best = any(value > best, value != value) ? value : best;  // NaN wins
+      best = beats(value, best) ? value : best;
     }
     Vector<V> sum{};
     V count = {};

@@ -25,7 +25,7 @@ struct StrongestTurn {
       V responses[4];
       turns.respond(filter, responses, 1);
       for (int q = 0; q < 4; ++q) {
-        const auto wins = any(responses[q] > best, responses[q] != responses[q]);  // NaN wins
+        const auto wins = beats(responses[q], best);
         best = wins ? responses[q] : best;
         opposite = wins ? responses[q ^ 2] : opposite;
         winner = wins ? Index<V>{} + (q * filters + filter) : winner;

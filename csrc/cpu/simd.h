@@ -11,7 +11,7 @@
 namespace equiplug::cpu {
 
 template <class Real>
-using Four __attribute__((vector_size(4 * sizeof(Real)))) = Real;
+using Four = typename Pack<Real, 4 * sizeof(Real)>::type;
 
 template <class V>
 EQUIPLUG_INLINE void transpose(V (&rows)[4]) {

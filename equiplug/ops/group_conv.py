@@ -154,7 +154,7 @@ def _cheapest(
 
 
 def _padded(channels: int) -> int:
-    """To whole SIMD packs."""
+    """To whole packs of AVX2."""
     return math.ceil(channels / 8) * 8
 
 
