@@ -30,14 +30,12 @@ test-install: setup
 	$(RUN) tools/install_check.sh
 
 # The two GPU targets run in the Python that they find, and set nothing up. They need no mm* package.
-TORCH_ONLY := actions ceconv clifford coset_pool gpu mix op_inputs orientation_pool steerable \
-	steerable_group torch_features transform vector_layers
 test-gpu:
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no GPU"'
-	$(PYTHON) -m pytest $(TORCH_ONLY:%=tests/test_%.py)
+	$(PYTHON) -m pytest tests/ops tests/nn --ignore tests/ops/test_build.py
 	for tool in memcheck racecheck; do \
 		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			$(PYTHON) -m pytest tests/test_gpu.py -k repeats || exit; \
+			$(PYTHON) -m pytest tests/ops/test_gpu.py -k repeats || exit; \
 	done
 
 bench-gpu:
@@ -49,8 +47,8 @@ bench-gpu:
 # The colour half on OpenMMLab's last releases. Needs micromamba.
 test-upstream: .venv-upstream/.ready
 	micromamba run --prefix "$(CURDIR)/.venv-upstream" python -m pytest \
-		tests/test_ceconv.py tests/test_color_resnet.py tests/test_thesis.py tests/test_cli.py \
-		tests/test_checkpoints.py \
+		tests/nn/test_ceconv.py tests/models/test_color_resnet.py \
+		tests/experiments/test_thesis.py tests/cli/test_cli.py tests/engine/test_checkpoints.py \
 		-k "not oriented"
 
 lint: setup

@@ -27,9 +27,9 @@ from tables import Row, print_table
 from timing import Job, race, seconds
 
 from equiplug import cli
+from equiplug.apis.detector import Detector
+from equiplug.apis.inputs import list_images
 from equiplug.cli import config
-from equiplug.inference.detector import Detector
-from equiplug.inference.inputs import list_images
 
 COLOR = "faster-rcnn_ci-r50_color-fpn_1x_coco"
 THESIS = "faster-rcnn_ce_digits"

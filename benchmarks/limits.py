@@ -14,7 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from equiplug.datasets.dota import OrientedBox, write_labels
+from equiplug.datasets.formats.dota import OrientedBox, write_labels
 
 
 def measure(name: str, *arguments: object) -> None:

@@ -7,7 +7,7 @@ from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 
 from equiplug.evaluation.agreement import hue_roll_agreement
-from equiplug.geometry.boxes import to_quads
+from equiplug.structures.boxes import to_quads
 
 
 def build(config, changes=None, init=True):

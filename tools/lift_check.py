@@ -11,12 +11,12 @@ from mmengine.registry import MODELS
 from torchvision.models.feature_extraction import create_feature_extractor
 from torchvision.transforms.functional import normalize, pil_to_tensor
 
-from equiplug.datasets.files import JPEG, by_stem
-from equiplug.datasets.images import read_rgb
+from equiplug.datasets.formats.files import JPEG, by_stem
+from equiplug.datasets.formats.images import read_rgb
+from equiplug.engine.checkpoints import read_weights
 from equiplug.evaluation.agreement import hue_roll_agreement
 from equiplug.models import ColorResNet
 from equiplug.paths import carried
-from equiplug.training.checkpoints import read_weights
 
 
 def feature_error(lifted: ColorResNet, checkpoint: str, photos: list[torch.Tensor]) -> float:

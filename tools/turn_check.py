@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from equiplug.apis.inputs import list_images
+from equiplug.apis.tiling import detect_by_tiles
 from equiplug.cli import config
 from equiplug.evaluation.turn_agreement import MIN_IOU, SCORE_TOLERANCE, turn_agreement
-from equiplug.inference.inputs import list_images
-from equiplug.inference.tiling import detect_by_tiles
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from ..evaluation.report import plot
-    from ..inference import audit, symmetries
+    from ..symmetry import audit, symmetries
 
     torch.manual_seed(0)
     audit.keep_weak_boxes(cfg)

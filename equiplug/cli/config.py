@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mmengine import Config
     from mmengine.runner import Runner
 
-    from ..inference.detector import Detector
+    from ..apis.detector import Detector
 
 HELP = "config file, or the name of a shipped one"
 
@@ -104,7 +104,7 @@ def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
     """The config's runner, once the labels that these dataloaders read are known to exist."""
     from mmengine.registry import RUNNERS
 
-    from ..training.runner import SafeRunner
+    from ..engine.runner import SafeRunner
 
     for name in dataloaders:
         dataset = (cfg.get(name) or {}).get("dataset", {})
@@ -120,7 +120,7 @@ def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
 
 def load_detector(cfg: "Config", checkpoint: str | None, score_thr: float) -> "Detector":
     """One that reports at least the boxes that score over ``score_thr``."""
-    from ..inference.detector import Detector
+    from ..apis.detector import Detector
 
     settings = cfg.model.get("test_cfg") or {}
     settings = settings.get("rcnn", settings)

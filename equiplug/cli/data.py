@@ -7,10 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..datasets import chess, digits, hit_uav, mnist, mnist_rot, scenes, vehicle_patches, voc
-from ..datasets.coco import Sample, write_coco
-from ..datasets.staging import credit_of, write_whole
+from ..datasets.formats.coco import Sample, write_coco
+from ..datasets.generators import (
+    chess,
+    digits,
+    hit_uav,
+    mnist,
+    mnist_rot,
+    scenes,
+    vehicle_patches,
+    voc,
+)
 from ..errors import InputError
+from ..staging import credit_of, write_whole
 from . import config, inspect
 from .numbers import at_least
 

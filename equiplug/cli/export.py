@@ -22,7 +22,7 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--out must end in .onnx, unlike {args.out}")
     cfg = config.read(args.config, args.cfg_options)
     config.require_detector(cfg, "export")
-    from ..inference.export import export
+    from ..apis.export import export
 
     detector = config.load_detector(cfg, args.checkpoint, score_thr=1)
     images = [detector.read(path) for path in args.images]

@@ -15,10 +15,10 @@ from pathlib import Path
 
 import torch
 
-from ..datasets.staging import write_text
 from ..errors import InputError
 from ..experiments import color, rotation, runs
 from ..experiments.experiment import PRESETS, Experiment
+from ..staging import write_text
 from . import config, data
 from . import main as equiplug
 from .numbers import at_least

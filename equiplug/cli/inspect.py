@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from ..datasets.survey import survey
+from ..datasets.formats.survey import survey
 
 _EXAMPLES = 3
 _MOST_CLASSES_TO_COMPARE = 300

@@ -6,15 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..datasets.images import image_size
-from ..datasets.staging import write_text
+from ..apis.inputs import list_images, picture_names
+from ..datasets.formats.images import image_size
 from ..errors import InputError
-from ..inference.inputs import list_images, picture_names
+from ..staging import write_text
 from . import config
 from .numbers import at_least
 
 if TYPE_CHECKING:
-    from ..inference.detector import Detector
+    from ..apis.detector import Detector
 
 _PREDICTIONS = "predictions.json"
 #: Aerial objects keep their size as the image grows. A photograph's do not, so it is tiled late.
@@ -75,8 +75,8 @@ def _predict(detector: "Detector", images: list[Path], args: argparse.Namespace)
     import mmcv
     from tqdm import tqdm
 
-    from ..inference.drawing import draw
-    from ..inference.tiling import detect_by_tiles
+    from ..apis.drawing import draw
+    from ..apis.tiling import detect_by_tiles
 
     args.out.mkdir(parents=True, exist_ok=True)
     predictions = {}

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
             )
         cfg.auto_scale_lr.enable = True
     if args.resume == "auto":
-        from ..training.runner import latest_checkpoint
+        from ..engine.runner import latest_checkpoint
 
         # With nothing to resume, the config's own load_from still counts.
         args.resume = latest_checkpoint(Path(cfg.work_dir))

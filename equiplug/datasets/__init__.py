@@ -1,1 +1,1 @@
-"""Readers, generators and writers behind ``equiplug data``."""
+"""Data set classes, with the file formats, pipeline steps and generators behind them."""

@@ -10,9 +10,9 @@ from mmengine.fileio import get_local_path
 from mmengine.registry import DATASETS
 
 from ..errors import InputError
-from .coco import read_coco
-from .images import ChecksImages
-from .labels import unknown_class
+from .formats.coco import read_coco
+from .formats.images import ChecksImages
+from .formats.labels import unknown_class
 
 
 class CocoIndex(COCO):

@@ -10,10 +10,10 @@ from mmengine.logging import print_log
 from mmengine.registry import DATASETS
 
 from ..errors import InputError
-from .dota import pair_files
-from .files import IMAGES, by_stem
-from .images import ChecksImages
-from .labels import SUFFIXES, read_objects, unknown_class
+from .formats.dota import pair_files
+from .formats.files import IMAGES, by_stem
+from .formats.images import ChecksImages
+from .formats.labels import SUFFIXES, read_objects, unknown_class
 
 #: Version 1.0 has the first 15, version 1.5 the first 16.
 DOTA_CLASSES = (

@@ -8,7 +8,7 @@ import torch
 from mmengine.registry import DATASETS
 
 from ..ops.checks import check_int
-from .patches import Patches, turn_patch
+from .formats.patches import Patches, turn_patch
 
 
 @DATASETS.register_module()

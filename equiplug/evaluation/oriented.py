@@ -11,8 +11,8 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from ..geometry.boxes import angle_distance, from_labels, le90
-from ..geometry.overlap import best_matches
+from ..structures.boxes import angle_distance, from_labels, le90
+from ..structures.overlap import best_matches
 
 
 @dataclass

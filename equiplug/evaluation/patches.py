@@ -6,7 +6,7 @@ import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
-from ..geometry.boxes import angle_distance
+from ..structures.boxes import angle_distance
 
 
 @METRICS.register_module()

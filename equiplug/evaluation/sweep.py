@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from mmengine.runner import Runner
 
-from ..datasets.pipelines import find_step, pipeline_of
-from ..datasets.transforms import ShiftHue
-from ..datasets.turns import TurnImage
+from ..datasets.transforms.color import ShiftHue
+from ..datasets.transforms.geometric import TurnImage
+from ..datasets.transforms.pipelines import find_step, pipeline_of
 from .report import markdown_table, plot
 
 _HEADLINES = re.compile(r"(m?AP_?\d*)$")  # not per class, nor by object size

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..geometry.boxes import angle_distance, to_boxes, to_quads
-from ..geometry.overlap import best_matches
+from ..structures.boxes import angle_distance, to_boxes, to_quads
+from ..structures.overlap import best_matches
 
 MIN_IOU = 0.99
 SCORE_TOLERANCE = 1e-3

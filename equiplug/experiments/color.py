@@ -14,9 +14,9 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from ..datasets.staging import write_text
 from ..evaluation.coco import class_scores
 from ..paths import carried
+from ..staging import write_text
 from .color_summary import summarise
 from .experiment import Experiment, Results
 from .runs import read_json

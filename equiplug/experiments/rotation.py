@@ -15,7 +15,7 @@ import torch
 from mmengine import Config
 from mmengine.runner import Runner
 
-from ..datasets.patches import Patches
+from ..datasets.formats.patches import Patches
 from ..evaluation.report import markdown_table, mean_and_spread
 from ..paths import carried
 from .experiment import Experiment, Results

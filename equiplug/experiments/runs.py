@@ -10,8 +10,8 @@ from pathlib import Path
 import torch
 from mmengine import Config
 
-from ..datasets.staging import write_text
-from ..training.runner import SafeRunner
+from ..engine.runner import SafeRunner
+from ..staging import write_text
 from .experiment import Experiment
 
 _SETTINGS, _RESULT = "settings.txt", "result.json"

@@ -10,8 +10,8 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..geometry.boxes import from_labels, le90
-from ..geometry.overlap import suppress
+from ..structures.boxes import from_labels, le90
+from ..structures.overlap import nms_rotated
 
 #: A level answers for objects whose mean side is about this many strides.
 SIDE_IN_STRIDES = 4
@@ -56,7 +56,7 @@ def detections(found: Sequence[Tensor], cfg: Any, heading: bool, scale: Any) -> 
     boxes, scores, labels = found
     sure = scores > cfg.get("score_thr", 0)
     boxes, scores, labels = boxes[sure], scores[sure], labels[sure]
-    kept = suppress(array(boxes), array(scores), array(labels), cfg.nms.iou_threshold)
+    kept = nms_rotated(array(boxes), array(scores), array(labels), cfg.nms.iou_threshold)
     chosen = torch.as_tensor(kept[: cfg.max_per_img], device=boxes.device)
     centres, sizes, angles = boxes[chosen].split(2, dim=1)
     if scale is not None:

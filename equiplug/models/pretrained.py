@@ -7,7 +7,7 @@ from typing import Any
 from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
-from ..training.checkpoints import read_weights
+from ..engine.checkpoints import read_weights
 
 
 @CheckpointLoader.register_scheme(prefixes="timm/")

@@ -16,7 +16,7 @@ from ...nn import (
 )
 from ...nn.grid import BlurPool2d, CentredMaxPool2d
 from ..features import Features, Kind, TurningBackbone
-from ..vector_layer import VectorLayer
+from ..layers.vector_layer import VectorLayer
 
 _KERNEL_SIZES, _PADDINGS, _POOL_AFTER = (9, 7, 7, 7, 7, 5), (0, 3, 3, 3, 3, 0), (2, 4)
 

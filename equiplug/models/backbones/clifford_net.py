@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from mmengine.registry import MODELS
 from torch import nn
 
-from ..blocks import Residual, clifford_block
 from ..features import Kind
+from ..layers.blocks import Residual, clifford_block
 from .staged import StagedNet
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...nn import CEConv2d, GroupBatchNorm2d, GroupMaxPool2d
 from ...ops.checks import check_int
 from ..features import Backbone, Features, Kind, normalisation
-from ..reductions import group_reduction
+from ..layers.reductions import group_reduction
 
 _LUMA = (0.299, 0.587, 0.114)
 

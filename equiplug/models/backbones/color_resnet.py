@@ -11,8 +11,8 @@ from ...nn import turn_hue
 from ...nn.plain import use_winograd
 from ...ops.checks import check_int, check_tensor
 from ..features import Backbone, Kind, normalisation
-from ..reductions import COSET_POOLS
-from ..slices import from_batch, mix_slices, to_batch
+from ..layers.reductions import COSET_POOLS
+from ..layers.slices import from_batch, mix_slices, to_batch
 from .lifted_resnet import LiftedResNet
 
 

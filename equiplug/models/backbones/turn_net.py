@@ -7,8 +7,8 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...nn import SteerableGroupConv2d, SteerableLiftingConv2d
-from ..blocks import Residual, group_block
 from ..features import Kind
+from ..layers.blocks import Residual, group_block
 from .staged import StagedNet
 
 

@@ -17,7 +17,7 @@ from ...nn import (
 from ...ops.constants import constant
 from ...ops.polar import directions
 from ..features import Consumer, Features, Kind, require_equal
-from ..vector_layer import VectorLayer
+from ..layers.vector_layer import VectorLayer
 
 
 class Reading(NamedTuple):

@@ -22,7 +22,7 @@ from ..oriented import (
     true_boxes,
     unit_vectors,
 )
-from .points import Grid
+from ..task_modules.points import Grid
 from .towers import PlainTower, TurningTower
 
 

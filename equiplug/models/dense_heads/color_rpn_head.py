@@ -8,7 +8,7 @@ from torch import nn
 
 from ...nn import CEConv2d
 from ..features import Consumer, Features, Kind, require_equal
-from ..reductions import group_reduction
+from ..layers.reductions import group_reduction
 
 
 @MODELS.register_module()

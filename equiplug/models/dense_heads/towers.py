@@ -11,7 +11,7 @@ from ...nn import SteerableGroupConv2d
 from ...ops import analyse
 from ...ops.polar import direction_basis, directions
 from ...ops.stencil import stencil
-from ..blocks import group_block
+from ..layers.blocks import group_block
 
 VECTORS = 3
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from ...nn import vector_lengths
 from ..features import Consumer, Features, Kind, require_equal
-from ..reductions import REDUCTIONS, group_reduction
+from ..layers.reductions import REDUCTIONS, group_reduction
 
 _MODES = (*REDUCTIONS, "lengths", "components")
 

@@ -8,8 +8,8 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ...nn.grid import upsample
-from ..blocks import clifford_block
 from ..features import Consumer, Features, Kind, require_equal
+from ..layers.blocks import clifford_block
 
 
 @MODELS.register_module()

@@ -11,7 +11,7 @@ from torch import Tensor
 from ...nn.plain import use_winograd
 from ...ops.checks import check_int, check_tensor
 from ..features import Consumer, Features, Kind, require_equal
-from ..slices import from_batch, mix_slices, to_batch
+from ..layers.slices import from_batch, mix_slices, to_batch
 
 
 @MODELS.register_module()

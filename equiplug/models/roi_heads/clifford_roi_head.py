@@ -13,12 +13,12 @@ from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...geometry.overlap import paired_iou
 from ...nn.plain import use_winograd
+from ...structures.overlap import paired_iou
 from ..oriented import array, detections, half_turn
-from .box_changes import PARITY, decode, encode
+from ..task_modules.bbox_coder import PARITY, decode, encode
+from ..task_modules.sampler import choose
 from .framed_extractor import sample_in_frames
-from .sampling import choose
 
 #: Inference reads this many boxes at a time, which bounds its memory.
 _CHUNK = 128

@@ -1,0 +1,1 @@
+"""Generates or converts the data sets of ``equiplug data``."""

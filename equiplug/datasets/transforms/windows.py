@@ -1,0 +1,121 @@
+"""Training steps that choose what of an image a detector sees. They need labels as corners."""
+
+import math
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmengine.registry import TRANSFORMS
+
+from ...ops.checks import check_int
+from ...structures.boxes import angle_distance, le90, to_boxes, to_quads
+from ...structures.overlap import parts_in_view
+from .warps import GREY, similarity, warp
+
+#: Shares of an object that are in view. Between the two lower ones, and between the two upper
+#: ones, it is a matter of taste how to label it.
+_GONE, _PART, _MOST, _WHOLE = 0.1, 0.25, 0.8, 0.95
+
+
+def _corners(results: dict, step: object) -> Any:
+    if results["gt_bboxes"].box_dim != 8:
+        raise ValueError(f"{type(step).__name__} needs corners: put it before any ConvertBoxType")
+    return results["gt_bboxes"]
+
+
+def _keep(results: dict, kept: np.ndarray) -> dict:
+    for key in ("gt_bboxes", "gt_bboxes_labels", "gt_ignore_flags"):
+        results[key] = results[key][kept]
+    return results
+
+
+def _centre_in_view(results: dict) -> np.ndarray:
+    centres = results["gt_bboxes"].centers.numpy()
+    return ((centres >= 0) & (centres <= results["img_shape"][::-1])).all(axis=1)
+
+
+@TRANSFORMS.register_module()
+class RandomWindow(BaseTransform):
+    """Cuts a ``size`` x ``size`` window at a random scale and angle, most often around an object.
+
+    Objects cover little of an aerial image, so windows show a detector more of them for the same
+    work.
+
+    Args:
+        scales: The range of the zoom.
+        turn: Whether the angle is random.
+        on_object: The share of windows that are made to hold a random object.
+        cut: How the data set labels an object on an image's edge, and so one on the window's.
+            ``"whole"``: it keeps its box if its centre is in view. ``"upright"``: it gets the
+            upright box of what is in view, as in HIT-UAV, and loses any heading.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        scales: tuple[float, float] = (0.75, 1.33),
+        turn: bool = True,
+        on_object: float = 0.7,
+        cut: str = "whole",
+    ) -> None:
+        check_int(size, "size")
+        if cut not in ("whole", "upright"):
+            raise ValueError(f"cut must be 'whole' or 'upright', not {cut!r}")
+        self.size, self.scales, self.turn = size, scales, turn
+        self.on_object, self.cut = on_object, cut
+
+    def transform(self, results: dict) -> dict:
+        boxes = _corners(results, self)
+        source = np.random.uniform(0, results["img"].shape[1::-1])
+        target = np.full(2, self.size / 2)
+        if len(boxes) and np.random.rand() < self.on_object:
+            source = boxes.centers[np.random.randint(len(boxes))].numpy()
+            target = np.random.uniform(0.2, 0.8, 2) * self.size
+        angle = np.random.uniform(0, 2 * math.pi) if self.turn else 0
+        matrix = similarity(
+            source, target, angle, math.exp(np.random.uniform(*np.log(self.scales)))
+        )
+        warp(results, matrix, (self.size, self.size), cv2.INTER_LINEAR)
+        boxes.project_(matrix)
+        return _keep(
+            results, _centre_in_view(results) if self.cut == "whole" else self._box_parts(results)
+        )
+
+    def _box_parts(self, results: dict) -> np.ndarray:
+        """Relabels the objects that the edge cuts, and says which are in view."""
+        boxes = results["gt_bboxes"]
+        shares, hulls = parts_in_view(boxes.vertices.numpy(), self.size)
+        cut = (shares > _GONE) & (shares < _WHOLE)
+        boxes.tensor[cut] = boxes.tensor.new_tensor(to_quads(hulls[cut]).reshape(-1, 8))
+        unsure = cut & ((shares < _PART) | (shares > _MOST))
+        results["gt_ignore_flags"] = results["gt_ignore_flags"] | unsure
+        return shares > _GONE
+
+
+@TRANSFORMS.register_module()
+class OneAxis(BaseTransform):
+    """Shows only objects within ``degrees`` of the x axis, to test what a detector makes of others.
+
+    It turns the image about a random object until that one lies so, and paints over those that
+    then do not.
+    """
+
+    def __init__(self, degrees: float = 10) -> None:
+        self.limit = math.radians(degrees)
+
+    def transform(self, results: dict) -> dict:
+        boxes = _corners(results, self)
+        if not len(boxes):
+            return results
+        angles = le90(to_boxes(boxes.numpy()))[:, 4]
+        chosen = np.random.randint(len(boxes))
+        turn = np.random.uniform(-self.limit, self.limit) - angles[chosen]
+        centre = boxes.centers[chosen].numpy()
+        matrix = similarity(centre, centre, turn)
+        warp(results, matrix, results["img"].shape[1::-1], cv2.INTER_LINEAR)
+        boxes.project_(matrix)
+        aligned = angle_distance(angles, -turn, math.pi) <= self.limit
+        for quad in boxes.vertices.numpy()[~aligned]:
+            cv2.fillConvexPoly(results["img"], quad.round().astype(np.int32), GREY)
+        return _keep(results, aligned & _centre_in_view(results))

@@ -1,0 +1,5 @@
+"""Detector classes."""
+
+from .clifford_rcnn import CliffordRCNN
+
+__all__ = ["CliffordRCNN"]

@@ -1,0 +1,1 @@
+"""Blocks that several backbones, necks and heads share."""

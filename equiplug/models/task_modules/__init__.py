@@ -1,0 +1,1 @@
+"""Box coders, assigners and samplers of the oriented heads."""

@@ -1,0 +1,1 @@
+"""Measures whether a detector keeps its symmetry, for ``equiplug check``."""

@@ -1,1 +1,0 @@
-"""Checkpoints that survive, and the runner that writes them."""
