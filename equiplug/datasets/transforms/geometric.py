@@ -10,19 +10,58 @@ from mmengine.registry import TRANSFORMS
 from .warps import similarity, warp
 
 
+def _area_sums(pixels: np.ndarray, new: int, dtype: type) -> np.ndarray:
+    """Shrinks axis 0 to ``new`` rows, each the old length times the mean of what it covers."""
+    old = len(pixels)
+    starts = np.arange(new) * old  # in units of which an old row has ``new``
+    sums = np.zeros((new, pixels[0].size), dtype)
+    for tap in range(math.ceil(old / new) + 1):
+        rows = starts // new + tap
+        overlap = np.minimum(starts + old, (rows + 1) * new) - np.maximum(starts, rows * new)
+        weights = overlap.clip(min=0).astype(dtype)
+        sums += weights[:, None] * pixels[rows.clip(max=old - 1)].reshape(new, -1)
+    return sums.reshape(new, *pixels.shape[1:])
+
+
+def _shrink_by_area(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    """``cv2.INTER_AREA``, but in integers for uint8, so that no axis or direction is favoured."""
+    if image.dtype != np.uint8:
+        return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    sums = _area_sums(_area_sums(image, height, np.int32).swapaxes(0, 1), width, np.int64)
+    area = image.shape[0] * image.shape[1]
+    return ((sums.swapaxes(0, 1) + area // 2) // area).astype(np.uint8, order="C")
+
+
 @TRANSFORMS.register_module()
 class ExactResize(BaseTransform):
-    """Scales image and boxes by ``factor``. Unlike ``Resize``, it commutes with a quarter turn."""
+    """Scales image and boxes. Unlike ``Resize``, it commutes exactly with a rotation by 90°.
 
-    def __init__(self, factor: float) -> None:
-        if not 0 < factor <= 16:
+    Args:
+        factor: The scale of every image.
+        longest_side: In place of ``factor``, the length that each image's longer side gets.
+        antialias: Whether an image that shrinks is averaged over the area of each new pixel.
+            Otherwise it is sampled bilinearly, which skips pixels below a scale of 0.5.
+    """
+
+    def __init__(
+        self, factor: float | None = None, longest_side: int | None = None, antialias: bool = False
+    ) -> None:
+        if (factor is None) == (longest_side is None):
+            raise ValueError("ExactResize takes either factor or longest_side")
+        if factor is not None and not 0 < factor <= 16:
             raise ValueError(f"factor must be above 0 and at most 16, not {factor}")
-        self.factor = factor
+        if longest_side is not None and not longest_side >= 1:
+            raise ValueError(f"longest_side must be at least 1, not {longest_side}")
+        self.factor, self.longest_side, self.antialias = factor, longest_side, antialias
 
     def transform(self, results: dict) -> dict:
         old = results["img"].shape[1::-1]
-        new = [max(round(side * self.factor), 1) for side in old]
-        results["img"] = cv2.resize(results["img"], new, interpolation=cv2.INTER_LINEAR_EXACT)
+        factor = self.factor or self.longest_side / max(old)
+        new = [max(round(side * factor), 1) for side in old]
+        if self.antialias and factor < 1:
+            results["img"] = _shrink_by_area(results["img"], *new)
+        else:
+            results["img"] = cv2.resize(results["img"], new, interpolation=cv2.INTER_LINEAR_EXACT)
         results["img_shape"] = new[1], new[0]
         results["scale_factor"] = new[0] / old[0], new[1] / old[1]
         if "gt_bboxes" in results:
