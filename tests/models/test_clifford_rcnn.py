@@ -84,16 +84,31 @@ def agreement(detector, images, heading=False):
     ("config", "changes"),
     [
         (FLAGSHIP, OFFLINE),
-        (FLAGSHIP, OFFLINE | HEADING),
+        (FLAGSHIP, OFFLINE | HEADING | {"test_cfg.rcnn.passes": 2}),
         (ONE_STAGE, {}),
         (ONE_STAGE, {"bbox_head.heading": True, "bbox_head.num_classes": 3}),
     ],
-    ids=["two-stage", "two-stage heading", "one-stage", "one-stage heading"],
+    ids=["two-stage", "two passes with heading", "one-stage", "one-stage heading"],
 )
 def test_a_quarter_turn_turns_the_boxes(config, changes):
     heading = any("heading" in key for key in changes)
     kept, total = agreement(eager(config, changes), [noise(77, 102)], heading)
     assert kept == total >= 6
+
+
+@torch.no_grad()
+def test_each_pass_views_the_detections_of_the_one_before():
+    with torch.enable_grad():
+        detector = eager(FLAGSHIP, OFFLINE | {"roi_head.num_classes": 2})
+    data, views = batch([noise(77, 102)]), []
+    first = detector.test_step(data)[0].pred_instances.bboxes
+    detector.roi_head.register_forward_pre_hook(lambda _, args: views.append(args[1][0].bboxes))
+    detector.roi_head.test_cfg.passes = 2
+    second = detector.test_step(data)[0].pred_instances.bboxes
+    assert len(views) == 2
+    assert torch.equal(views[1], first.unique(dim=0))
+    assert len(second) > 0
+    assert not torch.isin(second[:, 0], first[:, 0]).any()
 
 
 def test_turn_net_does_not_blur_sizes_that_its_strides_do_not_divide():

@@ -40,7 +40,8 @@ class CliffordRoIHead(BaseModule):
         context: How much longer and wider than a box its view is.
         heading: Whether labels tell front from back, so that angles span a whole turn.
         train_cfg: ``assigner.pos_iou_thr``, ``sampler.num`` and ``sampler.pos_fraction``.
-        test_cfg: ``score_thr``, ``nms.iou_threshold`` and ``max_per_img``.
+        test_cfg: ``score_thr``, ``nms.iou_threshold``, ``max_per_img`` and ``passes``. Each pass
+            after the first views and refines the detections of the one before.
     """
 
     with_bbox = True
@@ -133,6 +134,15 @@ class CliffordRoIHead(BaseModule):
 
     def predict(
         self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence, rescale: bool = False
+    ) -> list[InstanceData]:
+        for _ in range(self.test_cfg.get("passes", 1) - 1):
+            # Scores and overlaps do not depend on the image's rotation, so neither does this.
+            survivors = self._detect(maps, proposals, samples, rescale=False)
+            proposals = [InstanceData(bboxes=found.bboxes.unique(dim=0)) for found in survivors]
+        return self._detect(maps, proposals, samples, rescale)
+
+    def _detect(
+        self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence, rescale: bool
     ) -> list[InstanceData]:
         counts, results = [len(found) for found in proposals], []
         by_image = (values.split(counts) for values in self(maps, proposals, samples))
