@@ -48,7 +48,7 @@ bench-gpu:
 test-upstream: .venv-upstream/.ready
 	micromamba run --prefix "$(CURDIR)/.venv-upstream" python -m pytest \
 		tests/nn/test_ceconv.py tests/models/test_color_resnet.py \
-		tests/experiments/test_thesis.py tests/cli/test_cli.py tests/engine/test_checkpoints.py \
+		tests/experiments/test_color_experiments.py tests/cli/test_cli.py tests/engine/test_checkpoints.py \
 		-k "not oriented"
 
 lint: setup

@@ -1,7 +1,7 @@
-from .chapter_nets import SFCNN, RotEqNet
 from .clifford_net import CliffordNet
 from .color_cnn import ColorCNN
 from .color_resnet import ColorResNet
+from .roteqnet_sfcnn import SFCNN, RotEqNet
 from .turn_net import TurnNet
 from .turn_resnet import TurnResNet
 
