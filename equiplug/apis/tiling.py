@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..structures.overlap import nms_rotated
+from ..structures.nms import nms_rotated
 from .detector import Detections
 
 #: Two tiles that see one object give boxes that overlap by more than this.

@@ -12,7 +12,7 @@ from mmengine.evaluator import BaseMetric
 from mmengine.registry import METRICS
 
 from ..structures.boxes import angle_distance, from_labels, le90
-from ..structures.overlap import best_matches
+from ..structures.iou import best_matches
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..structures.boxes import angle_distance, to_boxes, to_quads
-from ..structures.overlap import best_matches
+from ..structures.iou import best_matches
 
 MIN_IOU = 0.99
 SCORE_TOLERANCE = 1e-3

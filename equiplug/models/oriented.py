@@ -11,7 +11,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 
 from ..structures.boxes import from_labels, le90
-from ..structures.overlap import nms_rotated
+from ..structures.nms import nms_rotated
 
 #: A level answers for objects whose mean side is about this many strides.
 SIDE_IN_STRIDES = 4

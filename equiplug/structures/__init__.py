@@ -1,1 +1,1 @@
-"""Oriented boxes and their overlaps, in NumPy."""
+"""Oriented boxes, their IoU and NMS, in NumPy."""

@@ -1,6 +1,6 @@
 """Boxes are rows of (cx, cy, w, h, angle), with w along the angle. Quads are (n, 4, 2) corners.
 
-A quad's first side is its front, as in DOTA, so its box's angle is a heading. Flips and turns
+A quad's first side is its front, as in DOTA, so its box's angle is a heading. Flips and rotations
 move the corners but keep their order, and so keep the heading too.
 """
 
@@ -13,7 +13,7 @@ _CORNERS = np.array([(0.5, -0.5), (0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5)])
 
 
 def to_quads(boxes: np.ndarray) -> np.ndarray:
-    """Also from upright (x1, y1, x2, y2) rows."""
+    """The corners of oriented boxes, or of upright (x1, y1, x2, y2) rows."""
     boxes = boxes.astype(np.float64)
     if boxes.shape[1] == 4:
         return boxes[:, [[2, 1], [2, 3], [0, 3], [0, 1]]]
@@ -36,7 +36,7 @@ def to_boxes(quads: np.ndarray) -> np.ndarray:
 
 
 def from_labels(rows: np.ndarray, heading: bool) -> np.ndarray:
-    """Boxes from a pipeline's boxes or corners. Only corners have a ``heading``."""
+    """Boxes from a pipeline's boxes or corners. Only corners can give a ``heading``."""
     if rows.shape[1] != 8 and (heading or rows.shape[1] != 5):
         raise ValueError(
             "this needs oriented boxes, and with heading=True it needs labels as corners, since "

@@ -17,7 +17,7 @@ from equiplug.datasets.formats.labels import read_objects
 from equiplug.errors import InputError
 from equiplug.models import CocoFileDataset, CocoFileMetric, OrientedDataset
 from equiplug.structures.boxes import to_boxes
-from equiplug.structures.overlap import paired_iou
+from equiplug.structures.iou import paired_iou
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 40), np.uint8)
 CORNERS = [(-2.5, 1), (20, 1), (20, 9.25), (-2.5, 9.25)]

@@ -18,7 +18,7 @@ from equiplug.models.task_modules.bbox_coder import decode, encode
 from equiplug.models.task_modules.points import Grid
 from equiplug.nn.grid import upsample
 from equiplug.structures.boxes import angle_distance
-from equiplug.structures.overlap import paired_iou
+from equiplug.structures.iou import paired_iou
 
 CONFIGS = ROOT / "configs/oriented"
 FLAGSHIP, ONE_STAGE = (CONFIGS / f"clifford-{name}_hit-uav.py" for name in ("rcnn", "dense"))

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from equiplug.evaluation.oriented import OrientedMetric
 from equiplug.structures.boxes import angle_distance, le90, to_boxes, to_quads
-from equiplug.structures.overlap import best_matches, nms_rotated, paired_iou
+from equiplug.structures.iou import best_matches, paired_iou
+from equiplug.structures.nms import nms_rotated
 
 boxes = st.tuples(*[st.floats(-1e3, 1e3)] * 2, *[st.floats(1, 300)] * 2, st.floats(-7, 7)).map(
     lambda row: np.array([row])

@@ -10,7 +10,7 @@ from mmengine.registry import TRANSFORMS
 
 from ...ops.checks import check_int
 from ...structures.boxes import angle_distance, le90, to_boxes, to_quads
-from ...structures.overlap import parts_in_view
+from ...structures.iou import parts_in_view
 from .warps import GREY, similarity, warp
 
 #: Shares of an object that are in view. Between the two lower ones, and between the two upper

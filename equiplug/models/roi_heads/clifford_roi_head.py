@@ -14,7 +14,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...nn.plain import use_winograd
-from ...structures.overlap import paired_iou
+from ...structures.iou import paired_iou
 from ..oriented import array, detections, half_turn
 from ..task_modules.bbox_coder import PARITY, decode, encode
 from ..task_modules.sampler import choose

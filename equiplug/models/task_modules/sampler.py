@@ -6,7 +6,7 @@ import torch
 from mmdet.structures.bbox import get_box_tensor
 from torch import Tensor
 
-from ...structures.overlap import best_matches
+from ...structures.iou import best_matches
 from ..oriented import array, half_turn, true_boxes
 from .bbox_coder import decode
 
