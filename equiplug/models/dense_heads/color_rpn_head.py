@@ -4,6 +4,7 @@ from typing import Any
 
 from mmdet.models import RPNHead
 from mmengine.registry import MODELS
+from mmengine.structures import InstanceData
 from torch import nn
 
 from ...nn import CEConv2d
@@ -14,6 +15,9 @@ from ..layers.reductions import group_reduction
 @MODELS.register_module()
 class ColorRPNHead(RPNHead, Consumer):
     """MMDetection's ``RPNHead`` with each 3x3 convolution a CEConv, on (N, C, G, H, W) maps.
+
+    Its ``test_cfg`` may have a ``score_thr``, which drops anchors of lower objectness before NMS.
+    The number of proposals then follows the number of objects.
 
     Args:
         rotations: The size of G. With 1 it is the stock head, on (N, C, H, W) maps.
@@ -40,6 +44,10 @@ class ColorRPNHead(RPNHead, Consumer):
         for inputs in [self.in_channels] + [width] * (self.num_convs - 1):
             layers += [CEConv2d(n, n, inputs, width, 3, separable=False, padding=1), nn.ReLU()]
         self.rpn_conv = nn.Sequential(*layers, group_reduction(self.pooling, width, n))
+
+    def _bbox_post_process(self, results: InstanceData, cfg: Any, **kwargs: Any) -> InstanceData:
+        confident = results.scores > cfg.get("score_thr", -1)
+        return super()._bbox_post_process(results[confident], cfg, **kwargs)
 
     def accept(self, features: Features) -> Features:
         features.require(self, Kind.GROUP if self.rotations > 1 else Kind.SCALARS)
