@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..apis.inputs import list_images, picture_names
-from ..datasets.formats.images import image_size
+from ..datasets.formats.images import image_size, read_image
 from ..errors import InputError
 from ..staging import write_text
+from ..structures.boxes import to_quads
 from . import config
 from .numbers import at_least
 
@@ -91,8 +92,8 @@ def _predict(detector: "Detector", images: list[Path], args: argparse.Namespace)
             rows = zip(names, found.scores.tolist(), found.boxes.tolist(), strict=True)
             predictions[str(image)] = [dict(label=n, score=s, box=box) for n, s, box in rows]
             if not args.no_pictures:
-                picture = mmcv.imread(image)
-                draw(picture, found, names, detector.heading)
+                picture = read_image(image)
+                draw(picture, to_quads(found.boxes), found.labels, names, detector.heading)
                 mmcv.imwrite(picture, str(args.out / name))
     finally:  # a damaged file does not cost the results before it
         if predictions:
