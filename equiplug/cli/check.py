@@ -8,7 +8,7 @@ from . import config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    config.add_arguments(parser)
+    config.add_arguments(parser, config.MODEL_HELP)
     parser.add_argument("checkpoint", nargs="?", help="checkpoint file (default: random weights)")
     parser.add_argument(
         "--symmetry",
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    cfg = config.load(args)
+    cfg, args.checkpoint = config.load_model(args, need_weights=False)
     config.require_detector(cfg, "check")
     import torch
 

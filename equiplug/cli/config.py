@@ -6,7 +6,7 @@ The mm* packages are imported on use, so that ``--help`` and ``data`` are quick 
 import argparse
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ..apis.detector import Detector
 
 HELP = "config file, or the name of a shipped one"
+MODEL_HELP = f"MODEL.safetensors, or else a {HELP}"
 
 
 class _CfgOptions(argparse.Action):
@@ -34,8 +35,8 @@ class _CfgOptions(argparse.Action):
         DictAction([], self.dest)(parser, namespace, values)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", type=Path, help=HELP)
+def add_arguments(parser: argparse.ArgumentParser, config_help: str = HELP) -> None:
+    parser.add_argument("config", type=Path, help=config_help)
     parser.add_argument("--work-dir", help="for logs and checkpoints (default: work_dirs/CONFIG)")
     add_cfg_options(parser)
 
@@ -83,8 +84,43 @@ def read(path: str | Path, options: dict | None = None) -> "Config":
     return cfg
 
 
+def read_model(
+    words: Sequence[str | Path | None], options: dict | None = None, need_weights: bool = True
+) -> tuple["Config", str | None, list[str]]:
+    """Takes ``MODEL.safetensors`` or ``CONFIG CHECKPOINT`` from the front of a command's words.
+
+    Returns the config, the file of its weights, and the words that follow.
+    """
+    first, *rest = (str(word) for word in words if word is not None)
+    if first.lower().endswith(".safetensors"):
+        from ..engine import model_file
+
+        cfg, _ = model_file.read_model(first)
+        cfg.merge_from_dict(options or {})
+        return cfg, first, rest
+    if first.lower().endswith((".pth", ".pt")):
+        raise InputError(f"{first} is a checkpoint: give its config first, or MODEL.safetensors")
+    cfg = read(first, options)
+    if rest:
+        require_checkpoint(rest[0])
+    elif need_weights:
+        raise InputError(f"give a checkpoint after the config {first}, or MODEL.safetensors alone")
+    return cfg, rest[0] if rest else None, rest[1:]
+
+
+def load_model(args: argparse.Namespace, need_weights: bool = True) -> tuple["Config", str | None]:
+    """``read_model`` for a command with the arguments ``config``, ``checkpoint`` and a work dir."""
+    cfg, weights, rest = read_model([args.config, args.checkpoint], args.cfg_options, need_weights)
+    if rest:
+        raise InputError(f"{args.config} holds its weights, so leave out {rest[0]}")
+    return _with_work_dir(cfg, args), weights
+
+
 def load(args: argparse.Namespace) -> "Config":
-    cfg = read(args.config, args.cfg_options)
+    return _with_work_dir(read(args.config, args.cfg_options), args)
+
+
+def _with_work_dir(cfg: "Config", args: argparse.Namespace) -> "Config":
     cfg.work_dir = args.work_dir or cfg.get("work_dir") or f"work_dirs/{Path(cfg.filename).stem}"
     return cfg
 

@@ -23,6 +23,8 @@ from .unpickling import load_without_code
 
 FORMAT = 1
 _VERSION_KEY = "equiplug_format"
+#: In a model file's header, and in the ``meta`` of the checkpoint that is read from it.
+MODEL_FORMAT_KEY = "equiplug_model_format"
 _PLAIN = (type(None), bool, int, float, str, Tensor)
 
 
@@ -51,6 +53,10 @@ def _plain(value: Any) -> Any:
 def read_checkpoint(source: str | Path) -> dict:
     """From a file, a URL or a name in a model zoo. It runs no code from the first two."""
     source = str(source)
+    if source.lower().endswith(".safetensors"):
+        from .model_file import read_contents
+
+        return read_contents(source)[1]
     if re.match(r"https?://", source):
         file: Any = io.BytesIO(fileio.get(source))
     elif Path(source).expanduser().is_file():
@@ -93,9 +99,15 @@ def load_weights(
     are, and their names are returned.
     """
     saved, own = checkpoint.get("state_dict", checkpoint), model.state_dict()
-    weights = copy.copy(saved)  # with the modules' versions
+    # The copy carries the modules' versions. A model file has none, and its keys are today's.
+    weights = copy.copy(own if MODEL_FORMAT_KEY in checkpoint.get("meta", {}) else saved)
     weights.clear()
     weights.update((str(key).removeprefix("module."), value) for key, value in saved.items())
+    if broken := non_finite(weights):
+        raise InputError(
+            f"cannot load {source}: {broken} holds NaN or infinity, so the run that wrote it had "
+            "diverged; use an earlier checkpoint"
+        )
     kept = [key for key in own if new_classes and _other_outputs(key, own[key], weights.get(key))]
     weights.update((key, own[key]) for key in kept)
     try:
@@ -104,6 +116,12 @@ def load_weights(
         causes = "; ".join(line.strip()[:300] for line in str(error).splitlines()[1:4])
         raise InputError(f"cannot load {source} into this config's model: {causes}") from error
     return kept
+
+
+def non_finite(weights: Mapping[str, Any]) -> str | None:
+    """The name of the first tensor that holds NaN or infinity, if any does."""
+    names = (key for key, x in weights.items() if isinstance(x, Tensor) and not x.isfinite().all())
+    return next(names, None)
 
 
 def _other_outputs(key: str, own: Tensor, saved: Any) -> bool:
