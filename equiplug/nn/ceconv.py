@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.constants import constant
-from ..ops.group_conv import Convolution, Geometry, choose_form, dense_conv
+from ..ops.dense_conv import Convolution, Geometry, dense_conv
+from ..ops.group_conv import choose_form
 from ..ops.memo import Memo
 from .actions import hue_matrix
 
@@ -118,7 +119,9 @@ class CEConv2d(nn.Module):
             return form.bind(weight if pointwise is None else weight * pointwise, bias)
 
         convolve = self._memo.get(bind, (form or geometry, x.dtype), weight, pointwise, self.bias)
-        return convolve(x.contiguous(memory_format=torch.channels_last) if self.lifting else x)
+        if self.lifting:  # This is channels-last memory, in the one spelling that vmap accepts.
+            x = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+        return convolve(x)
 
     def _lifted(self, weight: Tensor) -> Tensor:
         turns = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..ops.constants import constant, remembered, table_dtype
 from ..ops.library import needs_gradient
 from ..ops.mix import Entries
+from ..ops.torch_internals import is_transform_active
 
 
 class OrbitBasis(NamedTuple):
@@ -48,7 +49,8 @@ class OrbitBasis(NamedTuple):
             table = constant(OrbitBasis._filter_table, self, bins, conv2, back, like=weight)
             return (table @ taps).to(weight.dtype)
 
-        if conv2 and needs_gradient(weight):  # the value of one product, the gradient of another
+        if conv2 and (needs_gradient(weight) or is_transform_active()):
+            # The value comes from one product, and the derivative from another.
             factors = turned(taps.detach(), False) + turned(taps - taps.detach(), True)
         else:
             factors = turned(taps, False)

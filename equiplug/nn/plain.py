@@ -2,13 +2,14 @@
 
 from typing import cast
 
-import torch
 from torch import Tensor, nn
 
-from ..ops.group_conv import Geometry, choose_form
+from ..ops.dense_conv import Convolution, Geometry
+from ..ops.group_conv import choose_form
 from ..ops.library import has_kernels
 from ..ops.memo import Memo
-from ..ops.winograd import Convolution, Winograd
+from ..ops.torch_internals import is_autocast_enabled
+from ..ops.winograd import Winograd
 
 
 class WinogradConv2d(nn.Conv2d):
@@ -28,7 +29,7 @@ class WinogradConv2d(nn.Conv2d):
 
     def _form(self, x: Tensor) -> Winograd | None:
         """Only for channels-last images: their readers already expect that layout."""
-        usual = has_kernels(x) and x.is_cpu and not torch._C._is_any_autocast_enabled()
+        usual = has_kernels(x) and x.is_cpu and not is_autocast_enabled()
         if not usual or x.dim() != 4 or x.stride(1) != 1 or x.dtype != self.weight.dtype:
             return None
         geometry = Geometry((1, 1), (1, 1), (1, 1))

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
+from ..ops.dense_conv import Convolution, Geometry, dense_conv
 from ..ops.finish import Synthesis
-from ..ops.group_conv import Convolution, Geometry, dense_conv
 from ..ops.layout import as_image
 from ..ops.library import has_kernels, simd_lanes
 from ..ops.orientation import OrientationPooling, check_refine

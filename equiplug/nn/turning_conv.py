@@ -44,6 +44,21 @@ class Parts(NamedTuple):
     settings: tuple = ()
 
 
+def _definition(
+    build: Callable[..., Parts],
+    basis: Any,
+    grid: Grid,
+    args: tuple,
+    x: Tensor,
+    taps: Tensor,
+    bias: Tensor | None,
+) -> Tensor:
+    x, padding = centre_on_grid(x, grid.size, grid.stride, grid.padding)
+    windows, finish, settings = build(x, basis, Grid(grid.size, grid.stride, padding), *args)
+    blocks = basis.matrices(taps.to(x.dtype), *settings)
+    return fused_conv_definition(x, windows, blocks, finish, bias)
+
+
 @functools.lru_cache(maxsize=512)
 def _plan(
     build: Callable[..., Parts],
@@ -55,9 +70,9 @@ def _plan(
 ) -> Plan:
     like = torch.empty(0, dtype=dtype, device=device)
     windows, finish, settings = build(like, basis, grid, *args)
-    return Plan(
-        windows, mixing(type(basis).entries, (basis, *settings), dtype, device), finish, like
-    )
+    products = mixing(type(basis).entries, (basis, *settings), dtype, device)
+    definition = functools.partial(_definition, build, basis, grid, args)
+    return Plan(windows, products, finish, like, definition)
 
 
 class TurningConv(nn.Module):
@@ -97,16 +112,12 @@ class TurningConv(nn.Module):
     ) -> Tensor:
         """By the cached ``build(like, basis, grid, *args)``."""
         weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
-        fused = has_kernels(x)
-        if fused and stride <= _MAX_FUSED_BOX:
-            grid = Grid(size, stride, padding, centring_box(x, size, stride, padding))
-        else:
-            x, padding = centre_on_grid(x, size, stride, padding)
+        if not has_kernels(x):
             grid = Grid(size, stride, padding)
-        if not fused:
-            windows, finish, settings = build(x, self.basis, grid, *args)
-            blocks = self.basis.matrices(self.taps(weight).to(x.dtype), *settings)
-            return fused_conv_definition(x, windows, blocks, finish, bias)
+            return _definition(build, self.basis, grid, args, x, self.taps(weight), bias)
+        if stride > _MAX_FUSED_BOX:
+            x, padding = centre_on_grid(x, size, stride, padding)
+        grid = Grid(size, stride, padding, centring_box(x, size, stride, padding))
         plan = _plan(build, self.basis, grid, args, x.dtype, x.device)
         filters = self._memo.get(lambda w: plan.mixing.filters(self.taps(w)), plan.mixing, weight)
         return plan.convolve(x, filters, bias)

@@ -74,10 +74,10 @@ class WindowNorm2d(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", "C", 2, "H", "W")
-        real = table_dtype(x.dtype)
-        norms = torch.linalg.vector_norm(x, dim=(1, 2, 3, 4), keepdim=True, dtype=real)
+        # vector_norm would give a blank image a second derivative of NaN.
+        squared_norms = x.to(table_dtype(x.dtype)).square().sum(dim=(1, 2, 3, 4), keepdim=True)
         share = self.kernel_size**2 / (x.shape[3] * x.shape[4])
-        return x * (share * norms.square() + self.eps).rsqrt().to(x.dtype)
+        return x * (share * squared_norms + self.eps).rsqrt().to(x.dtype)
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}"

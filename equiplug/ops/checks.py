@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .torch_internals import is_autocast_enabled
+
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -53,7 +55,7 @@ def match_weight(x: Tensor, weight: Tensor) -> Tensor:
     """Checks ``x`` against a layer's weight as a convolution would, and applies autocast."""
     if not (x.is_cpu and weight.is_cpu):
         check_device(x, "x", weight, "the layer's weight")
-    if x.dtype == weight.dtype and not torch._C._is_any_autocast_enabled():
+    if x.dtype == weight.dtype and not is_autocast_enabled():
         return x
     dtype = compute_dtype(x)
     if dtype != compute_dtype(weight):

@@ -5,14 +5,15 @@ the symmetry nine digits.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
-from .library import is_compiling
+from .torch_internals import is_compiling, outside_transforms
 
 T = TypeVar("T")
 
@@ -30,6 +31,13 @@ def as_table(table: Tensor, like: Tensor) -> Tensor:
 def without_dust(table: Tensor) -> Tensor:
     """Kernels skip exact zeros, and cos(pi / 2) is not one."""
     return table.masked_fill(table.abs() < 1e-14, 0)
+
+
+@contextmanager
+def building_tables() -> Iterator[None]:
+    """Leaves the caller's modes, because a cached table must serve later calls in any other."""
+    with torch.inference_mode(False), torch.device("cpu"), outside_transforms():
+        yield
 
 
 def remembered(method: Callable[[Any], T]) -> T:
@@ -61,6 +69,5 @@ _pin._dynamo_marked_constant = True  # type: ignore[attr-defined]
 def _cached(
     build: Callable[..., Tensor], args: tuple, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
-    # A table first built in inference mode must still serve in training.
-    with torch.inference_mode(False), torch.device("cpu"):
+    with building_tables():
         return without_dust(build(*args)).to(device, dtype).contiguous()

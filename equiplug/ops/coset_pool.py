@@ -1,14 +1,15 @@
 """Pooling over the group axis, which turns equivariant features into invariant ones."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import Function, once_differentiable
 
+from .autograd import Gradients, Op
 from .checks import check_tensor
 from .layout import PIXEL_MAJOR, laid_out_like, same_sites
-from .library import has_kernels, kernels, needs_gradient
+from .library import kernels
 
 
 def coset_pool_definition(x: Tensor, maximum: bool) -> Tensor:
@@ -18,36 +19,35 @@ def coset_pool_definition(x: Tensor, maximum: bool) -> Tensor:
     return reduce(x, 2)
 
 
-def _forward(x: Tensor, maximum: bool) -> Tensor:
-    out = same_sites(x, 1)
-    kernels().coset_pool(x, maximum, out)
-    return out
+@dataclass
+class _CosetPool(Op):
+    maximum: bool
+    group_size: int
 
+    def __post_init__(self) -> None:
+        self.is_linear = not self.maximum
 
-class _CosetPool(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, maximum: bool) -> Tensor:
-        ctx.size = x.shape[2]
-        ctx.save_for_backward(x if maximum else None)
-        return _forward(x, maximum)
+    def definition(self, x: Tensor) -> Tensor:
+        return coset_pool_definition(x, self.maximum).unsqueeze(2)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        (x,) = ctx.saved_tensors
+    def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
+        out = same_sites(inputs[0], 1)
+        kernels().coset_pool(inputs[0], self.maximum, out)
+        return out, ()
+
+    def backward(self, grad: Tensor, saved: Sequence, needed: Sequence[bool]) -> Gradients:
+        x = saved[0] if self.maximum else None
         like = grad if x is None else x
-        grad_x = same_sites(like, ctx.size)
+        grad_x = same_sites(like, self.group_size)
         kernels().coset_pool_backward(laid_out_like(grad, like), x, grad_x)
-        return grad_x, None
+        return [grad_x]
 
 
 def _coset_pool(x: Tensor, maximum: bool) -> Tensor:
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     if not x.shape[2]:
         raise ValueError("x must have at least one group element")
-    if not has_kernels(x):
-        return coset_pool_definition(x, maximum)
-    return (_CosetPool.apply if needs_gradient(x) else _forward)(x, maximum).squeeze(2)
+    return _CosetPool(maximum, x.shape[2])(x).squeeze(2)
 
 
 def coset_max_pool(x: Tensor) -> Tensor:

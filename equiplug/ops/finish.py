@@ -2,14 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
-from torch.autograd.function import Function, once_differentiable
 
+from .autograd import Gradients, Op
 from .constants import table_dtype
 from .layout import laid_out_like, same_sites
-from .library import has_kernels, kernels, needs_gradient
+from .library import kernels
 from .stencil import Stencil
 from .transform import analyse_definition
 from .windows import Windows
@@ -32,36 +31,24 @@ class Finish(ABC):
     def arguments(self, like: Tensor) -> Arguments: ...
 
 
-class VectorStep(Finish):
+class VectorStep(Finish, Op):
     """A finish that puts out vectors, and can also run on its own."""
 
     #: How many values the backward pass keeps of each site: ``kState`` in the step's header.
     state_size = 2
 
-    def __call__(self, x: Tensor) -> Tensor:
-        if not has_kernels(x):
-            return self.definition(x)
-        return _Step.apply(x, self, needs_gradient(x))
-
-
-class _Step(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, step: VectorStep, training: bool) -> Tensor:
+    def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
+        (x,) = inputs
         out = same_sites(x, 2)
-        state = same_sites(out, step.state_size, table_dtype(x.dtype)) if training else None
-        kernels().finish(x, *step.arguments(x), out, state)
-        ctx.step = step
-        ctx.save_for_backward(out, state)
-        return out
+        state = same_sites(out, self.state_size, table_dtype(x.dtype)) if training else None
+        kernels().finish(x, *self.arguments(x), out, state)
+        return out, (out, state)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        out, state = ctx.saved_tensors
-        grad_x = same_sites(out, ctx.step.coefficients)
-        arguments = ctx.step.arguments(out)
-        kernels().finish_backward(laid_out_like(grad, out), out, state, *arguments, grad_x)
-        return grad_x, None, None
+    def backward(self, grad: Tensor, saved: Sequence, needed: Sequence[bool]) -> Gradients:
+        _, out, state = saved
+        grad, grad_x = laid_out_like(grad, out), same_sites(out, self.coefficients)
+        kernels().finish_backward(grad, out, state, *self.arguments(out), grad_x)
+        return [grad_x]
 
 
 class Synthesis(Finish):

@@ -4,15 +4,15 @@ Features are many times larger than the image they come from. So they exist a ti
 cache, and the backward pass analyses the image again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
-from torch.autograd.function import Function, once_differentiable
 
+from .autograd import Gradients, Op
 from .finish import Finish
 from .layout import channels_last
-from .library import kernels, needs_gradient
+from .library import kernels
 from .mix import Filters, Mixing, mix_definition
 from .windows import Windows
 
@@ -27,48 +27,40 @@ def fused_conv_definition(
     return out if bias is None else out + bias.to(out.dtype).view(-1, 1, 1, 1)
 
 
-class Plan:
+class Plan(Op):
     """A layer without its weights, as the kernels take it for features like ``like``.
 
-    To list it takes longer than a small call, so layers cache theirs.
+    To list it takes longer than a small call, so layers cache theirs. ``dense`` is the layer in
+    plain PyTorch, as a function of its input, its (C', C, taps) weight and its bias.
     """
 
-    def __init__(self, windows: Windows, mixing: Mixing, finish: Finish, like: Tensor) -> None:
-        self.mixing = mixing
+    def __init__(
+        self, windows: Windows, mixing: Mixing, finish: Finish, like: Tensor, dense: Callable
+    ) -> None:
+        self.mixing, self.dense = mixing, dense
         self.arguments = *mixing.arguments, *windows.arguments(), *finish.arguments(like)
 
     def convolve(self, x: Tensor, filters: Filters, bias: Tensor | None) -> Tensor:
         """(N, C, G, H, W) to (N, C', components, H', W')."""
         if bias is not None and bias.dtype != x.dtype:
             bias = bias.to(x.dtype)
-        if needs_gradient(x, filters.weight, bias):
-            return _FusedConv.apply(x, filters.weight, bias, filters, self)
-        return self.forward(x, filters, bias, training=False)[0]
+        return self(x, *filters, bias)
 
-    def forward(self, x: Tensor, filters: Filters, bias: Tensor | None, training: bool) -> tuple:
-        """The output, and in training the state of a finish that has one."""
-        return kernels().fused_conv(
-            channels_last(x), *filters, bias, training, *self.arguments, TILE_SIZES
+    def definition(self, x: Tensor, weight: Tensor, blocks: Any, bias: Tensor | None) -> Tensor:
+        return self.dense(x, weight, bias)
+
+    def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
+        x, *parameters = inputs
+        out, state = kernels().fused_conv(
+            channels_last(x), *parameters, training, *self.arguments, TILE_SIZES
         )
+        return out, () if state is None else (out, state)
 
-
-class _FusedConv(Function):
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, filters: Filters, plan: Plan
-    ) -> Tensor:
-        out, state = plan.forward(x, filters, bias, training=True)
-        ctx.plan = plan
-        ctx.save_for_backward(x, weight, *(() if state is None else (out, state)))
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, *saved = ctx.saved_tensors
-        by_x, by_weight, by_bias, *_ = ctx.needs_input_grad
+    def backward(self, grad: Tensor, saved: Sequence, needed: Sequence[bool]) -> Gradients:
+        x, weight, _, _, *results = saved
+        by_x, by_weight, _, by_bias = needed
         grad, x = channels_last(grad), channels_last(x)
         grads = kernels().fused_conv_backward(
-            grad, x, weight, saved, by_x, by_weight, *ctx.plan.arguments, TILE_SIZES
+            grad, x, weight, results, by_x, by_weight, *self.arguments, TILE_SIZES
         )
-        return *grads, grad.sum(dim=(0, 2, 3, 4)) if by_bias else None, None, None
+        return *grads, None, grad.sum(dim=(0, 2, 3, 4)) if by_bias else None

@@ -7,12 +7,12 @@ roll of G. Each form's ``bind`` transforms a weight and a bias, and returns the 
 import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .dense_conv import Convolution, Dense, Geometry
 from .fourier import (
     fourier_filters,
     group_fourier_analysis,
@@ -21,7 +21,7 @@ from .fourier import (
 )
 from .layout import as_image, from_image
 from .library import has_kernels
-from .winograd import BLOCKS, Convolution, Winograd
+from .winograd import BLOCKS, Winograd
 
 # What the steps cost, in multiplications of a matrix product. Fitted with AVX2; with AVX-512 the
 # choice is 2% from the best on average.
@@ -32,35 +32,6 @@ _MATRIX = 1e4  # starting a product
 _DENSE_WEIGHT, _DENSE_PIXEL, _DENSE_CALL = 2, 13, 3e6  # torch's convolution; the first is a factor
 #: The launches of analysis and synthesis on a GPU. An estimate: no GPU has timed it.
 _LAUNCHES = 2e9
-
-
-class Geometry(NamedTuple):
-    """As in ``torch.nn.Conv2d``, each as (vertical, horizontal)."""
-
-    stride: tuple[int, int]
-    padding: tuple[int, int]
-    dilation: tuple[int, int]
-
-
-def dense_conv(
-    bank: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
-) -> Convolution:
-    """From a 4-D image to (N, C', G, H', W'), by G x C' filters."""
-    bias = None if bias is None else bias.repeat(rotations)
-    return lambda image: from_image(F.conv2d(image, bank, bias, *geometry), rotations)
-
-
-@dataclass(frozen=True)
-class Dense:
-    """The definition: output slice g convolves with the weight rolled by g along its group axis."""
-
-    geometry: Geometry
-
-    def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
-        rolled = [weight.roll(g, dims=2).permute(0, 3, 4, 2, 1) for g in range(weight.shape[2])]
-        bank = torch.cat(rolled).contiguous().flatten(3).permute(0, 3, 1, 2)
-        convolve = dense_conv(bank, bias, self.geometry, len(rolled))
-        return lambda x: convolve(as_image(x))
 
 
 @dataclass(frozen=True)

@@ -34,9 +34,9 @@ _stretch = Sitewise("stretch", stretch_definition, components=2)
 
 def lengths(x: Tensor) -> Tensor:
     """(N, C, H, W). A zero vector gets a zero gradient."""
-    return _lengths([x]).squeeze(2)
+    return _lengths(x).squeeze(2)
 
 
 def stretch(x: Tensor, lengths: Tensor) -> Tensor:
     """Gives each vector its new (N, C, H, W) length, or zero if that is negative."""
-    return _stretch([x, lengths.to(x.dtype).unsqueeze(2)])
+    return _stretch(x, lengths.to(x.dtype).unsqueeze(2))

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..paths import PACKAGE, carried
 from .build import Recipe, wants_cuda
+from .torch_internals import is_compiling, is_transform_active
 
 _log = logging.getLogger("equiplug")
 SOURCES = carried("csrc")
-is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 
 
 class NoCompiler(OSError):
@@ -47,8 +47,8 @@ def definitions() -> Iterator[None]:
 
 
 def has_kernels(x: Tensor) -> bool:
-    """Whether kernels serve ``x``. Other devices, compilers and tracers get the definitions."""
-    if is_compiling() or torch.jit.is_tracing() or not _kernels.on:
+    """Whether kernels serve ``x``. Other devices, tracers and transforms get the definitions."""
+    if is_compiling() or torch.jit.is_tracing() or not _kernels.on or is_transform_active():
         return False
     return x.is_cpu or _serves(x.device.type)
 

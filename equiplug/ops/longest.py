@@ -33,10 +33,8 @@ def longest_definition(x: Tensor, window: Sequence[int], stride: int) -> Tensor:
     return (total / weights.masked_fill(weights <= 1e-18, torch.inf)).to(x.dtype)
 
 
-_longest = Sitewise("longest", longest_definition, components=2)
-
-
 def longest(x: Tensor, window: Sequence[int], stride: int) -> Tensor:
     """(N, C, 2, H, W) to (N, C, 2, H', W')."""
     size = [(side - reach) // stride + 1 for side, reach in zip(x.shape[3:], window, strict=True)]
-    return _longest([channels_last(x) if has_kernels(x) else x], window, stride, size=size)
+    op = Sitewise("longest", longest_definition, 2, (window, stride), size)
+    return op(channels_last(x) if has_kernels(x) else x)

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .constants import table_dtype
+from .constants import building_tables, table_dtype
 from .layout import PIXEL_MAJOR, from_image
 from .library import kernels, needs_gradient
 from .stencil import kernel_tables
@@ -72,5 +72,5 @@ class Filters(NamedTuple):
 def mixing(
     build: Callable[..., Entries], args: tuple, dtype: torch.dtype, device: torch.device
 ) -> Mixing:
-    with torch.inference_mode(False), torch.device("cpu"):
+    with building_tables():
         return Mixing(build(*args), dtype, device)

@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .constants import as_table, constant, table_dtype, without_dust
+from .constants import as_table, building_tables, constant, table_dtype, without_dust
 from .library import has_kernels, kernels
 
 #: A tap's component, row and column share 32 bits (``Tap`` in csrc/stencil.h).
@@ -114,7 +114,7 @@ def _basis(build: Callable, *args: Any) -> Tensor:
 
 @functools.lru_cache(maxsize=512)
 def _cached(build: Callable, args: tuple, dtype: torch.dtype, device: torch.device) -> Stencil:
-    with torch.inference_mode(False), torch.device("cpu"):
+    with building_tables():
         stages = _as_bases(build(*args))
         tables = kernel_tables(stages, stages, dtype, device)
         return Stencil(_product(stages).to(device, dtype), tables)

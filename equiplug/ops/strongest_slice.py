@@ -16,10 +16,8 @@ def strongest_slice_definition(x: Tensor, table: Tensor, tolerance: float) -> Te
     return best * along / winners.sum(dim=2, keepdim=True).clamp(min=1)
 
 
-_strongest_slice = Sitewise("strongest_slice", strongest_slice_definition, components=2)
-
-
 def strongest_slice(x: Tensor) -> Tensor:
     """(N, C, G, H, W) to (N, C, 2, H, W). Slices that tie to rounding share the vector."""
     tolerance = min(256 * torch.finfo(x.dtype).eps, 0.01)
-    return _strongest_slice([x], constant(directions, x.shape[2], like=x), tolerance)
+    settings = constant(directions, x.shape[2], like=x), tolerance
+    return Sitewise("strongest_slice", strongest_slice_definition, 2, settings)(x)

@@ -4,15 +4,15 @@ Analysis maps windows to features by a basis (see :mod:`.stencil`). Synthesis is
 each is the other's backward pass.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd import Function
 
+from .autograd import Gradients, Op
 from .checks import check_covers, check_device, check_int, check_tensor
 from .layout import empty, laid_out_like, split_axis
-from .library import has_kernels
 from .stencil import MAX_SIZE, MAX_VALUES, Stencil, stencil_of
 
 
@@ -26,31 +26,37 @@ def synthesise_definition(features: Tensor, basis: Tensor, stride: int = 1) -> T
     return split_axis(x, 0, *features.shape[:2])
 
 
-class _Analyse(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, stencil: Stencil, stride: int) -> Tensor:
-        ctx.stencil, ctx.stride, ctx.size = stencil, stride, x.shape[3:]
-        count, _, size, _ = stencil.basis.shape
-        features = empty(x, (*x.shape[:2], count, *((n - size) // stride + 1 for n in ctx.size)))
-        stencil.analyse(laid_out_like(x, features), stride, features)
+@dataclass
+class _Transform(Op):
+    """Analysis of an image of this ``size``, or with ``adjoint`` its synthesis."""
+
+    stencil: Stencil
+    stride: int
+    size: Sequence[int]
+    adjoint: bool
+    is_linear = True
+
+    def definition(self, x: Tensor) -> Tensor:
+        function = synthesise_definition if self.adjoint else analyse_definition
+        return function(x, self.stencil.basis, self.stride)
+
+    def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
+        return (self._synthesise if self.adjoint else self._analyse)(*inputs), ()
+
+    def backward(self, grad: Tensor, saved: Sequence, needed: Sequence[bool]) -> Gradients:
+        return [(self._analyse if self.adjoint else self._synthesise)(grad)]
+
+    def _analyse(self, x: Tensor) -> Tensor:
+        count, _, window, _ = self.stencil.basis.shape
+        sides = [(side - window) // self.stride + 1 for side in self.size]
+        features = empty(x, (*x.shape[:2], count, *sides))
+        self.stencil.analyse(laid_out_like(x, features), self.stride, features)
         return features
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Synthesise.apply(grad, ctx.stencil, ctx.stride, ctx.size), None, None
-
-
-class _Synthesise(Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, stencil: Stencil, stride: int, size: list) -> Tensor:
-        ctx.stencil, ctx.stride = stencil, stride
-        x = empty(features, (*features.shape[:2], stencil.basis.shape[1], *size)).zero_()
-        stencil.synthesise(laid_out_like(features, x), stride, x)
+    def _synthesise(self, features: Tensor) -> Tensor:
+        x = empty(features, (*features.shape[:2], self.stencil.basis.shape[1], *self.size)).zero_()
+        self.stencil.synthesise(laid_out_like(features, x), self.stride, x)
         return x
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
-        return _Analyse.apply(grad, ctx.stencil, ctx.stride), None, None, None
 
 
 def _checked(basis: Tensor | Stencil, stride: int, x: Tensor, name: str, axis: int) -> Stencil:
@@ -75,15 +81,11 @@ def analyse(x: Tensor, basis: Tensor | Stencil, stride: int = 1) -> Tensor:
     """(N, C, G, H, W) to (N, C, F, H', W'): each unpadded window's features."""
     stencil = _checked(basis, stride, x, "x", axis=1)
     check_covers(x, stencil.basis.shape[2:])
-    if not has_kernels(x):
-        return analyse_definition(x, stencil.basis, stride)
-    return _Analyse.apply(x, stencil, stride)
+    return _Transform(stencil, stride, x.shape[3:], adjoint=False)(x)
 
 
 def synthesise(features: Tensor, basis: Tensor | Stencil, stride: int = 1) -> Tensor:
     """(N, C, F, H', W') to (N, C, G, H, W): the sum of the windows that the features weigh."""
     stencil = _checked(basis, stride, features, "features", axis=0)
-    if not has_kernels(features):
-        return synthesise_definition(features, stencil.basis, stride)
     size = [(side - 1) * stride + stencil.basis.shape[2] for side in features.shape[3:]]
-    return _Synthesise.apply(features, stencil, stride, size)
+    return _Transform(stencil, stride, size, adjoint=True)(features)

@@ -6,20 +6,18 @@ for each pair of channels instead of 1,296. Blocks of one pixel serve any filter
 """
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from .dense_conv import Convolution, Dense, Geometry
 from .finish import Synthesis
 from .fourier import ANALYSIS, FILTERS, SYNTHESIS, fourier_stencil, fourier_tables, product_count
 from .fused_conv import Plan
 from .mix import Entries, mixing
 from .stencil import stencil
 from .windows import Windows
-
-Convolution = Callable[[Tensor], Tensor]
 
 # Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks". These points round less than
 # theirs: blocks of 4 err by 1e-6 in float32, and those of 5 by 2e-6. Larger ones were no faster.
@@ -98,4 +96,10 @@ def _plan(form: Winograd, rotations: int, dtype: torch.dtype, device: torch.devi
         )
         first, last = (spectrum, inverse) if rotations > 1 else (None, None)
         windows, finish = Windows(there, block, padding, first, size), Synthesis(back, last)
-    return Plan(windows, mixing(_entries, (rotations, block, size), dtype, device), finish, like)
+    dense = Dense(Geometry((stride, stride), (padding, padding), (1, 1)))
+
+    def definition(x: Tensor, taps: Tensor, bias: Tensor | None) -> Tensor:
+        return dense.bind(taps.unflatten(2, (rotations, size, size)).to(x.dtype), bias)(x)
+
+    products = mixing(_entries, (rotations, block, size), dtype, device)
+    return Plan(windows, products, finish, like, definition)

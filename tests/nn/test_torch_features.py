@@ -65,6 +65,12 @@ def test_compiles_to_one_graph(network, images):
     assert_same(results(network, images, compiled), results(network, images))
 
 
+def test_compiles_without_gradients(images):
+    network = chapter().to(images.device).requires_grad_(False)
+    compiled = torch.compile(network, fullgraph=True, backend="eager")
+    assert_same([compiled(images)], [network(images)])
+
+
 def test_the_default_compiler_lowers_ceconv(images):
     network = color().to(images.device)
     torch._dynamo.reset()
@@ -81,6 +87,15 @@ def test_autocast(network, images, dtype):
     assert (out - expected).abs().median() < 0.03 * expected.abs().mean()
     assert grad.isfinite().all()
     assert grad.any()
+
+
+def test_gradient_penalty_under_autocast(network, images):
+    with torch.autocast(images.device.type, torch.bfloat16):
+        total = network(images.requires_grad_()).float().sum()
+    (differentiable,) = torch.autograd.grad(total, images, create_graph=True)
+    (ordinary,) = torch.autograd.grad(total, images)
+    assert differentiable.requires_grad
+    assert (differentiable - ordinary).abs().median() < 0.1 * ordinary.abs().mean()
 
 
 @pytest.mark.parametrize("twin", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

@@ -40,7 +40,6 @@ def test_any_blocks_on_any_tiles(dtype, channels, blocks, image, window, tile_si
     x = randn(image[0], inputs, 2, *image[1:], dtype=dtype)
     windows = Windows(stencil_of(randn(features, 2, size, size), x), stride, padding)
     finish = Synthesis(stencil_of(randn(coefficients, 3, 1, 1), x))
-    plan = fused_conv.Plan(windows, Mixing(entries, dtype, x.device), finish, x)
 
     def fast(x, weight, bias):
         return plan.convolve(x, plan.mixing.filters(weight), bias)
@@ -50,6 +49,7 @@ def test_any_blocks_on_any_tiles(dtype, channels, blocks, image, window, tile_si
             x, windows, dense_blocks(entries, weight), finish, bias
         )
 
+    plan = fused_conv.Plan(windows, Mixing(entries, dtype, x.device), finish, x, definition)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fused_conv, "TILE_SIZES", tile_sizes)
         parameters = randn(outputs, inputs, 5, dtype=dtype), randn(outputs, dtype=dtype)

@@ -104,9 +104,8 @@ def finish(x, *step):
 
 def convolve(x, weight=None, blocks=None, bias=None, basis=BASIS):
     mixing = Mixing(Entries([(1, 4, 1)], [torch.ones(4, 1)]), x.dtype, x.device)
-    plan = Plan(
-        Windows(stencil_of(basis, x)), mixing, Synthesis(stencil_of(BASIS[:1, :, :1, :1], x)), x
-    )
+    finish = Synthesis(stencil_of(BASIS[:1, :, :1, :1], x))
+    plan = Plan(Windows(stencil_of(basis, x)), mixing, finish, x, None)
     plan.convolve(x, Filters(torch.ones(5, 2, 1) if weight is None else weight, blocks), bias)
 
 
