@@ -8,5 +8,10 @@ model = dict(
     backbone=_base_.model.backbone,
     neck=_base_.model.neck,
     bbox_head=dict(_base_.model.rpn_head, num_classes=1),
-    test_cfg=dict(nms_pre=300, score_thr=0.05, nms=dict(iou_threshold=0.3), max_per_img=300),
+    test_cfg=dict(
+        nms_pre=300,
+        score_thr=0.05,
+        nms=dict(type="nms_rotated", iou_threshold=0.3),
+        max_per_img=300,
+    ),
 )

@@ -1,11 +1,11 @@
-# Clifford R-CNN, sized for a CPU. A quarter turn of the image turns its boxes.
+# Clifford R-CNN, sized for a CPU. Its boxes follow a rotation of the image by 90°.
 _base_ = ["../_base_/runtime.py", "../_base_/hit-uav-windows.py"]
 default_scope = "mmrotate"
 
 model = dict(
     type="equiplug.CliffordRCNN",
     data_preprocessor=dict(
-        type="mmdet.DetDataPreprocessor", mean=[127.5], std=[64.0], boxtype2tensor=False
+        type="equiplug.GreyArrayPreprocessor", mean=[127.5], std=[64.0], boxtype2tensor=False
     ),
     backbone=dict(type="equiplug.TurnNet", in_channels=1, widths=(8, 16, 32), depths=(1, 2, 2)),
     neck=[
@@ -14,7 +14,14 @@ model = dict(
         ),
         dict(type="equiplug.CliffordFPN", in_channels=(32, 32), out_channels=32),
     ],
-    rpn_head=dict(type="equiplug.CliffordRPNHead", in_channels=32, strides=(8, 16)),
+    rpn_head=dict(
+        type="equiplug.CliffordRPNHead",
+        in_channels=32,
+        strides=(8, 16),
+        bbox_coder=dict(type="equiplug.PointVectorCoder"),
+        loss_cls=dict(type="mmdet.QualityFocalLoss", loss_weight=2),
+        loss_bbox=dict(type="equiplug.EuclideanLoss"),
+    ),
     roi_head=dict(
         type="equiplug.CliffordRoIHead",
         num_classes=1,
@@ -35,15 +42,28 @@ model = dict(
             norm_eval=False,
             init_cfg=dict(type="Pretrained", checkpoint="timm/resnet18.a1_in1k"),
         ),
+        bbox_coder=dict(type="equiplug.BoxFrameCoder"),
+        loss_cls=dict(type="mmdet.QualityFocalLoss", loss_weight=4),
+        loss_bbox=dict(type="mmdet.SmoothL1Loss", beta=0.1, loss_weight=0.5),
     ),
     train_cfg=dict(
-        rpn=None,
-        rpn_proposal=dict(nms_pre=16, nms=dict(iou_threshold=0.6), max_per_img=8),
-        rcnn=dict(assigner=dict(pos_iou_thr=0.35), sampler=dict(num=9, pos_fraction=2 / 3)),
+        rpn=dict(assigner=dict(type="equiplug.GaussianPointAssigner")),
+        rpn_proposal=dict(
+            nms_pre=16, nms=dict(type="nms_rotated", iou_threshold=0.6), max_per_img=8
+        ),
+        rcnn=dict(
+            assigner=dict(type="equiplug.RotatedIoUAssigner", pos_iou_thr=0.35),
+            sampler=dict(type="equiplug.HardNegativeSampler", num=9, pos_fraction=2 / 3),
+        ),
     ),
     test_cfg=dict(
-        rpn=dict(nms_pre=300, score_thr=0.15, nms=dict(iou_threshold=0.6), max_per_img=300),
-        rcnn=dict(score_thr=0.05, nms=dict(iou_threshold=0.3), max_per_img=300),
+        rpn=dict(
+            nms_pre=300,
+            score_thr=0.15,
+            nms=dict(type="nms_rotated", iou_threshold=0.6),
+            max_per_img=300,
+        ),
+        rcnn=dict(score_thr=0.05, nms=dict(type="nms_rotated", iou_threshold=0.3), max_per_img=300),
     ),
 )
 
@@ -58,4 +78,4 @@ param_scheduler = [
     dict(type="LinearLR", start_factor=0.04, by_epoch=False, end=30),
     dict(type="CosineAnnealingLR", by_epoch=False),  # its length follows max_epochs
 ]
-visualizer = dict(type="RotLocalVisualizer", line_width=1, alpha=0.5)
+visualizer = dict(type="mmrotate.RotLocalVisualizer", line_width=1, alpha=0.5)

@@ -6,7 +6,7 @@ default_scope = "mmrotate"
 model = dict(
     type="mmdet.FasterRCNN",
     data_preprocessor=dict(
-        type="mmdet.DetDataPreprocessor", mean=[127.5], std=[64.0], boxtype2tensor=False
+        type="equiplug.GreyArrayPreprocessor", mean=[127.5], std=[64.0], boxtype2tensor=False
     ),
     backbone=dict(
         type="equiplug.CliffordNet",

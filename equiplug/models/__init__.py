@@ -14,8 +14,10 @@ from ..engine import *
 from ..evaluation import *
 from .backbones import *
 from .classifiers import *
+from .data_preprocessor import GreyArrayPreprocessor
 from .dense_heads import *
 from .detectors import *
+from .losses import EuclideanLoss
 from .necks import *
 from .roi_heads import *
 from .task_modules import *

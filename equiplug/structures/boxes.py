@@ -5,6 +5,7 @@ move the corners but keep their order, and so keep the heading too.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -45,11 +46,14 @@ def from_labels(rows: np.ndarray, heading: bool) -> np.ndarray:
     return to_boxes(rows) if rows.shape[1] == 8 else rows
 
 
-def le90(boxes: np.ndarray) -> np.ndarray:
-    """The same rectangles in MMRotate's convention: w is the long side, and -90° <= angle < 90°."""
-    x, y, w, h, angle = boxes.T
-    angle = (angle + (h > w) * (math.pi / 2) + math.pi / 2) % math.pi - math.pi / 2
-    return np.stack([x, y, np.maximum(w, h), np.minimum(w, h), angle], axis=1).astype(boxes.dtype)
+def le90(boxes: Any, library: Any = np) -> Any:
+    """The same rectangles in MMRotate's convention: w is the long side, and -90° <= angle < 90°.
+
+    For tensors, pass ``torch`` as the library.
+    """
+    x, y, w, h, angle = (boxes[:, column] for column in range(5))
+    angle = library.where(h > w, angle + math.pi, angle + math.pi / 2) % math.pi - math.pi / 2
+    return library.stack([x, y, library.maximum(w, h), library.minimum(w, h), angle], 1)
 
 
 def angle_distance(first: np.ndarray, second: np.ndarray, period: np.ndarray | float) -> np.ndarray:

@@ -14,8 +14,8 @@ from mmengine import Config
 from equiplug import nn
 from equiplug.evaluation.turn_agreement import turn_agreement
 from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnNet, TurnResNet
-from equiplug.models.task_modules.bbox_coder import decode, encode
-from equiplug.models.task_modules.points import Grid
+from equiplug.models.task_modules import BoxFrameCoder
+from equiplug.models.task_modules.assigners import PointGrid
 from equiplug.nn.grid import upsample
 from equiplug.structures.boxes import angle_distance
 from equiplug.structures.iou import paired_iou
@@ -166,10 +166,10 @@ def test_perfect_outputs_decode_to_the_labels(heading):
     cfg = Config(dict(nms_pre=50, score_thr=0.9, nms=dict(iou_threshold=0.1), max_per_img=50))
     head = CliffordRPNHead(8, (8, 16), heading=heading, test_cfg=cfg)
     boxes = torch.tensor([[30.5, 20, 36, 16, -1.2], [90, 61, 80, 50, 2.5 if heading else 0.5]])
-    grids = [Grid((12, 16), 8, (101, 131)), Grid((6, 8), 16, (101, 131))]
+    grids = [PointGrid((12, 16), 8, (101, 131)), PointGrid((6, 8), 16, (101, 131))]
     outputs = torch.full((12 * 16 + 6 * 8, 9), -20.0)
-    for cells, owners, heat, targets in head._assign(grids, boxes):
-        assert len(set(owners.tolist())) == 1  # each has its own level
+    for cells, gt_inds, heat, targets in head._targets(grids, boxes):
+        assert len(set(gt_inds.tolist())) == 1  # each has its own level
         outputs[cells] = torch.cat([heat.logit(1e-4)[:, None], targets], dim=1)
     head.forward = lambda _: [
         x.T.reshape(1, 9, *g.shape) for x, g in zip(outputs.split(192), grids, strict=True)
@@ -180,7 +180,8 @@ def test_perfect_outputs_decode_to_the_labels(heading):
 
 def test_box_changes_reach_the_target_by_the_shortest_turn():
     boxes, targets = (torch.rand(50, 5) * torch.tensor([20, 20, 30, 30, 7]) + 10 for _ in range(2))
-    found = decode(boxes, encode(boxes, targets))
+    coder = BoxFrameCoder()
+    found = coder.decode(boxes, coder.encode(boxes, targets))
     assert paired_iou(found.numpy(), targets.numpy()).min() > 0.999
     assert (
         angle_distance(found[:, 4].numpy(), boxes[:, 4].numpy(), 2 * math.pi).max() <= math.pi / 4
@@ -238,7 +239,10 @@ STOCK_PARTS = {
             in_channels=64,
             strides=(4, 8, 16, 32, 64),
             orientations=None,
-        )
+        ),
+        "train_cfg.rpn": None,
+        "train_cfg.rpn_proposal.nms.type": "nms_rotated",
+        "test_cfg.rpn.nms.type": "nms_rotated",
     },
     "extractor": {
         "roi_head.bbox_roi_extractor": dict(

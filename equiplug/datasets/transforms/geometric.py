@@ -18,7 +18,7 @@ def _area_sums(pixels: np.ndarray, new: int, dtype: type) -> np.ndarray:
     for tap in range(math.ceil(old / new) + 1):
         rows = starts // new + tap
         overlap = np.minimum(starts + old, (rows + 1) * new) - np.maximum(starts, rows * new)
-        weights = overlap.clip(min=0).astype(dtype)
+        weights: np.ndarray = overlap.clip(min=0).astype(dtype)
         sums += weights[:, None] * pixels[rows.clip(max=old - 1)].reshape(new, -1)
     return sums.reshape(new, *pixels.shape[1:])
 

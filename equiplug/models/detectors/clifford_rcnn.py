@@ -7,6 +7,9 @@ from mmdet.models import TwoStageDetector
 from mmengine.registry import MODELS
 from torch import Tensor
 
+from ..dense_heads import CliffordRPNHead
+from ..postprocessing import check_keys, check_test_cfg
+
 
 class Pyramid(tuple):
     """Feature maps that remember the images that they came from."""
@@ -29,6 +32,10 @@ class CliffordRCNN(TwoStageDetector):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
+        check_keys(self.train_cfg, "model.train_cfg", "rpn", "rpn_proposal", "rcnn")
+        check_keys(self.test_cfg, "model.test_cfg", "rpn", "rcnn")
+        if self.train_cfg and isinstance(self.rpn_head, CliffordRPNHead):
+            check_test_cfg(self.train_cfg.get("rpn_proposal"), "train_cfg.rpn_proposal")
         if getattr(self.rpn_head, "heading", False) != getattr(self.roi_head, "heading", False):
             raise ValueError("rpn_head and roi_head must agree on heading, or the front is lost")
 

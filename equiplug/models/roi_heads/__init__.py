@@ -1,5 +1,5 @@
-from .adapted_extractor import AdaptedRoIExtractor
+from .adapted_roi_extractor import AdaptedRoIExtractor
+from .clifford_roi_extractor import CliffordRoIExtractor
 from .clifford_roi_head import CliffordRoIHead
-from .framed_extractor import CliffordRoIExtractor
 
 __all__ = ["AdaptedRoIExtractor", "CliffordRoIExtractor", "CliffordRoIHead"]

@@ -1,6 +1,6 @@
-"""The convolutions of the oriented dense head. Each tower puts out (N, scalars + 6, H, W).
+"""The convolutions of the oriented dense head. Each stack puts out (N, scalars + 6, H, W).
 
-The last six channels are three vectors: two that turn with the image, and an axis, which turns
+The last six channels are three vectors: two that rotate with the image, and an axis, which rotates
 twice as fast.
 """
 
@@ -16,8 +16,8 @@ from ..layers.blocks import group_block
 VECTORS = 3
 
 
-class TurningTower(nn.Module):
-    """On vector fields, which it first spreads over ``orientations`` rectified directions.
+class SteerableHeadConvs(nn.Module):
+    """Takes vector fields, and first spreads them over ``orientations`` rectified directions.
 
     A car looks alike from both ends, so plain vectors cancel at its centre. Rectified directions
     do not: their frequency 2 is the axis, and their mean an invariant.
@@ -59,8 +59,8 @@ def _complex_mix(weight: Tensor, x: Tensor) -> Tensor:
     return torch.einsum("opcq,ncqhw->nophw", matrix, x).flatten(1, 2)
 
 
-class PlainTower(nn.Module):
-    """On stock features, for which nothing turns."""
+class PlainHeadConvs(nn.Module):
+    """Takes stock features, and is not equivariant."""
 
     def __init__(self, in_channels: int, channels: int, depth: int, scalars: int) -> None:
         super().__init__()

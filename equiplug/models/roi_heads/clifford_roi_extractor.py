@@ -1,4 +1,4 @@
-"""Samples features in the frame of an oriented box."""
+"""RoI extraction in the frame of an oriented box."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops.layout import as_image
+from ...ops.layout import as_image, split_axis
 from ..features import Consumer, Features, Kind, require_equal
-from ..oriented import nearest_level, to_frame
+from ..rotated_boxes import nearest_level, to_box_frame
 
 
-def sample_in_frames(
+def roi_align_rotated(
     x: Tensor, rois: Tensor, size: Sequence[int], stride: int, image_shape: Sequence[float]
 ) -> Tensor:
     """(N, C, H, W) and (n, 6) RoIs to (n, C, *size), with w along the rows.
@@ -20,28 +20,27 @@ def sample_in_frames(
     The map's points lie ``stride`` apart and are centred on the image; beyond them it is zero.
     """
     along, across = ((torch.arange(n).to(rois) + 0.5) / n - 0.5 for n in size[::-1])
-    steps = torch.stack(torch.meshgrid(along, across, indexing="xy"), dim=2)
-    boxes = rois[:, None, None, 1:]
-    points = boxes[..., :2] + to_frame(steps * boxes[..., 2:4], -boxes[..., 4])
-    centre, extent = (rois.new_tensor(sides[::-1]) / 2 for sides in (image_shape, x.shape[2:]))
-    grid = (points - centre) / (stride * extent)
-    # One pass over the images, with their RoIs stacked as rows.
-    images, order = rois[:, 0].long().sort(stable=True)
+    steps = torch.stack(torch.meshgrid(along, across, indexing="xy"), dim=2).flatten(0, 1)
+    boxes = rois[:, None, 1:]
+    points = boxes[..., :2] + to_box_frame(steps * boxes[..., 2:4], -boxes[..., 4])
+    grid_x = (points[..., 0] - image_shape[1] / 2) / (stride * x.shape[3] / 2)
+    grid_y = (points[..., 1] - image_shape[0] / 2) / (stride * x.shape[2] / 2)
+    grid = torch.stack([grid_x, grid_y], dim=2)
+    # Each image is sampled once, with a row of the grid for each of its RoIs.
+    rows = [torch.nonzero(rois[:, 0] == index)[:, 0] for index in range(len(x))]
     parts = [
-        F.grid_sample(image.to(grid.dtype), rows.flatten(0, 1)[None], align_corners=False)[0]
-        for image, rows in zip(
-            x.split(1), grid[order].split(images.bincount(minlength=len(x)).tolist()), strict=True
-        )
+        F.grid_sample(image.to(grid.dtype), grid[here][None], align_corners=False)[0]
+        for image, here in zip(x.split(1), rows, strict=True)
     ]
-    stacked = torch.cat(parts, dim=1).unflatten(1, (len(rois), size[0])).transpose(0, 1)
-    return stacked[order.argsort()].to(x.dtype)
+    samples = torch.cat(parts, dim=1).transpose(0, 1)[torch.cat(rows).argsort()]
+    return split_axis(samples, 2, *size).to(x.dtype)
 
 
 @MODELS.register_module()
 class CliffordRoIExtractor(nn.Module, Consumer):
-    """Samples a pyramid in each oriented box's frame, and turns vectors by minus its angle.
+    """Samples a pyramid in each oriented box's frame, and rotates vectors by minus its angle.
 
-    So the features do not change when image and box turn together. It takes stock scalars too.
+    So the features do not change when image and box rotate together. It takes stock scalars too.
 
     Args:
         out_channels: Twice the channels of vector fields, or the channels of scalars.
@@ -73,13 +72,14 @@ class CliffordRoIExtractor(nn.Module, Consumer):
         strides = self.featmap_strides
         image_shape = image_shape or [side * strides[0] for side in maps[0].shape[-2:]]
         level_of = nearest_level(rois[:, 3:5], strides)
-        out = maps[0].new_empty(len(rois), self.out_channels, *self.out_size)
-        for level, (x, stride) in enumerate(zip(maps, strides, strict=False)):
-            here = rois[level_of == level]
+        rows = [torch.nonzero(level_of == level)[:, 0] for level in range(len(strides))]
+        parts = []
+        for x, stride, here in zip(maps, strides, rows, strict=False):
             flat = as_image(x) if x.dim() == 5 else x
-            found = sample_in_frames(flat, here, self.out_size, stride, image_shape)
+            found = roi_align_rotated(flat, rois[here], self.out_size, stride, image_shape)
             if x.dim() == 5:
-                vectors = found.unflatten(1, (2, x.shape[1])).movedim(1, -1)
-                found = to_frame(vectors, here[:, 5, None, None, None]).movedim(-1, 1).flatten(1, 2)
-            out[level_of == level] = found.to(out.dtype)
-        return out
+                vectors = torch.stack(found.split(self.out_channels // 2, dim=1), dim=4)
+                rotated = to_box_frame(vectors, rois[here][:, 5, None, None, None])
+                found = torch.cat(rotated.unbind(4), dim=1)
+            parts.append(found.to(maps[0].dtype))
+        return torch.cat(parts)[torch.cat(rows).argsort()]
