@@ -8,11 +8,12 @@ import torchvision
 from mmdet.structures import DetDataSample
 from mmengine import Config, MMLogger, init_default_scope
 from mmengine.registry import MODELS
+from PIL import Image
 from torchvision.models.feature_extraction import create_feature_extractor
 from torchvision.transforms.functional import normalize, pil_to_tensor
 
 from equiplug.datasets.formats.files import JPEG, by_stem
-from equiplug.datasets.formats.images import read_rgb
+from equiplug.datasets.formats.images import read_image
 from equiplug.engine.checkpoints import read_weights
 from equiplug.evaluation.agreement import hue_roll_agreement
 from equiplug.models import ColorResNet
@@ -55,7 +56,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=5, help="how many to use (default: 5)")
     args = parser.parse_args()
     paths = list(by_stem(args.photos, JPEG).values())[: args.count]
-    photos = [pil_to_tensor(read_rgb(path)) for path in paths]
+    photos = [pil_to_tensor(Image.fromarray(read_image(path)[..., ::-1])) for path in paths]
     torch.manual_seed(0)
     MMLogger.get_instance("lift_check", log_level="ERROR")
     for depth in (18, 50):

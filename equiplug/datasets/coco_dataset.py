@@ -10,9 +10,11 @@ from mmengine.fileio import get_local_path
 from mmengine.registry import DATASETS
 
 from ..errors import InputError
-from .formats.coco import read_coco
-from .formats.images import ChecksImages
-from .formats.labels import unknown_class
+from .folder_dataset import unknown_class
+from .formats.coco import image_annotation, read_coco
+from .formats.images import image_size
+from .formats.validation import check_strays, validate
+from .transforms.loading import with_image_reader
 
 
 class CocoIndex(COCO):
@@ -34,7 +36,7 @@ class CocoIndex(COCO):
 
 
 @DATASETS.register_module()
-class CocoFileDataset(ChecksImages, CocoDataset):
+class CocoFileDataset(CocoDataset):
     """MMDetection's ``CocoDataset``, for files as people save them.
 
     Args:
@@ -42,9 +44,11 @@ class CocoFileDataset(ChecksImages, CocoDataset):
             letter case, so that a misspelt one cannot vanish.
     """
 
-    def __init__(self, skip: Sequence[str] = (), **kwargs: Any) -> None:
+    def __init__(
+        self, skip: Sequence[str] = (), pipeline: Sequence[Any] = (), **kwargs: Any
+    ) -> None:
         self.skip = skip
-        super().__init__(**kwargs)
+        super().__init__(pipeline=with_image_reader(pipeline), **kwargs)
 
     def COCOAPI(self, path: str) -> CocoIndex:
         index = CocoIndex(path)
@@ -52,4 +56,15 @@ class CocoFileDataset(ChecksImages, CocoDataset):
         for category in (index.cats[id_] for id_ in index.cat_img_map):
             if category["name"].casefold() not in known:
                 raise unknown_class(path, category["name"], self.metainfo["classes"])
+        self._validate(index)
         return index
+
+    def _validate(self, index: CocoIndex) -> None:
+        names = {id_: category["name"] for id_, category in index.cats.items()}
+        kept, without_area = 0, list[str]()
+        for id_, image in index.imgs.items():
+            annotation = image_annotation(Path(self.ann_file), image, index.imgToAnns[id_], names)
+            path = Path(self.data_prefix["img"], image["file_name"])
+            size = None if "://" in self.data_prefix["img"] else image_size(path)
+            kept += len(validate(annotation, path, size, without_area).names)
+        check_strays(without_area, kept)

@@ -1,19 +1,18 @@
-"""DOTA's files as they are published, or roLabelImg's."""
+"""Oriented boxes from labels in any supported format."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mmengine.dataset import BaseDataset
-from mmengine.logging import print_log
+import numpy as np
 from mmengine.registry import DATASETS
 
 from ..errors import InputError
-from .formats.dota import pair_files
+from .folder_dataset import FolderDataset
 from .formats.files import IMAGES, by_stem
-from .formats.images import ChecksImages
-from .formats.labels import SUFFIXES, read_objects, unknown_class
+from .formats.folder import LabelledFolder
+from .formats.fronts import FRONTS, half_turn_fault
+from .formats.labels import LabelledImage
 
 #: Version 1.0 has the first 15, version 1.5 the first 16.
 DOTA_CLASSES = (
@@ -22,68 +21,67 @@ DOTA_CLASSES = (
     *("soccer-ball-field", "roundabout", "harbor", "swimming-pool", "helicopter"),
     *("container-crane", "airport", "helipad"),
 )
+#: In a test set with fewer objects, true headings may all lie within a half turn by chance.
+_FEW_OBJECTS = 20
 
 
 @DATASETS.register_module()
-class OrientedDataset(ChecksImages, BaseDataset):
-    """Stands in for MMRotate's ``DOTADataset``, and gives the same four corners for each object.
+class OrientedDataset(FolderDataset):
+    """Stands in for MMRotate's ``DOTADataset``, and gives four corners for each object.
 
-    It keeps the classes in ``metainfo``, whatever their letter case. Without ``ann_file`` it lists
-    images with no labels.
+    It has the arguments of ``FolderDataset``. Given only a folder of images, it lists them with no
+    labels.
 
     Args:
-        skip: The other classes that the files may hold; by default DOTA's. Any class beyond
-            these is an error, so that a misspelt one cannot vanish.
-        diff_thr: Objects of a higher difficulty are neither learned nor scored.
+        skip: By default, DOTA's classes.
         img_suffix: The only kind of image to list if there are no labels; by default any.
     """
 
     METAINFO = dict(classes=DOTA_CLASSES[:15])  # noqa: RUF012
 
     def __init__(
-        self,
-        skip: Sequence[str] = DOTA_CLASSES,
-        diff_thr: int = 100,
-        img_suffix: str | None = None,
-        **kwargs: Any,
+        self, skip: Sequence[str] = DOTA_CLASSES, img_suffix: str | None = None, **kwargs: Any
     ) -> None:
-        self.skip, self.diff_thr = {name.casefold() for name in skip}, diff_thr
         self.suffixes = (f".{img_suffix.lower()}",) if img_suffix else IMAGES
-        super().__init__(**kwargs)
+        #: Why a detector cannot learn a heading from these labels, or be scored on it.
+        self.heading_fault: str | None = None
+        super().__init__(skip=skip, **kwargs)
 
     def load_data_list(self) -> list[dict]:
-        folder, skipped = Path(self.data_prefix["img_path"]), Counter[str]()
-        if not self.ann_file:
-            return [_entry(image, []) for image in by_stem(folder, self.suffixes).values()]
-        pairs = pair_files(folder, Path(self.ann_file), SUFFIXES)
-        if not pairs:
-            raise InputError(f"{self.ann_file} holds no label file")
-        entries = [_entry(image, self._instances(labels, skipped)) for image, labels in pairs]
-        if skipped:
-            print_log(f"{self.ann_file}: left out {dict(skipped)}", logger="current")
-        return entries
+        if self.ann_file or self.split or self.image_list:
+            return super().load_data_list()
+        return [
+            dict(img_id=stem, file_name=image.name, img_path=str(image), instances=[])
+            for stem, image in by_stem(self.image_folder, self.suffixes).items()
+        ]
 
-    def _instances(self, path: Path, skipped: Counter[str]) -> list[dict]:
-        classes = {name.casefold(): i for i, name in enumerate(self._metainfo["classes"])}
-        instances = []
-        for name, corners, difficulty in read_objects(path):
-            if name.casefold() in classes:
-                label, ignored = classes[name.casefold()], int(difficulty > self.diff_thr)
-                instances.append(dict(bbox=corners, bbox_label=label, ignore_flag=ignored))
-            elif name.casefold() in self.skip:
-                skipped[name] += 1
-            else:
-                raise unknown_class(path, name, classes)
-        return instances
+    def on_labels_read(self, folder: LabelledFolder, source: str) -> None:
+        if not self.test_mode or sum(len(x.names) for x in folder.images) >= _FEW_OBJECTS:
+            self.heading_fault = half_turn_fault(folder.images, source)
+        if self.front and self.heading_fault:
+            raise InputError(self.heading_fault)
+        if folder.file_without_front and not self.heading_fault:
+            self.heading_fault = (
+                f"{folder.file_without_front} gives each box an angle, which does not say which "
+                "edge is its front. For a heading, set the data set's front to the edge of the "
+                f"unrotated box that is: one of {', '.join(FRONTS)}. "
+                "`equiplug data inspect --front top --draw DIR` shows where a choice points"
+            )
 
-    def filter_data(self) -> list[dict]:
-        if self.test_mode or not (self.filter_cfg or {}).get("filter_empty_gt"):
-            return self.data_list
-        return [entry for entry in self.data_list if entry["instances"]]
+    def boxes(self, image: LabelledImage) -> np.ndarray:
+        return image.oriented_quads().reshape(-1, 8)
 
-    def get_cat_ids(self, idx: int) -> list[int]:
-        return [instance["bbox_label"] for instance in self.get_data_info(idx)["instances"]]
+    def image_id(self, index: int, path: Path) -> str:
+        return path.stem
 
 
-def _entry(image: Path, instances: list[dict]) -> dict:
-    return dict(img_id=image.stem, file_name=image.name, img_path=str(image), instances=instances)
+def check_heading_labels(model: Any, dataset: Any) -> None:
+    """Refuses to train or score a detector that has a heading on labels that have none."""
+    if not any(getattr(module, "heading", False) for module in model.modules()):
+        return
+    if fault := getattr(dataset, "heading_fault", None):
+        raise InputError(fault)
+    # Wrappers such as ConcatDataset and RepeatDataset keep their parts under these names.
+    for part in (*getattr(dataset, "datasets", ()), getattr(dataset, "dataset", None)):
+        if part is not None:
+            check_heading_labels(model, part)

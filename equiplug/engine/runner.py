@@ -13,6 +13,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 
+from ..datasets.oriented_dataset import check_heading_labels
 from .checkpoints import load_weights, make_plain, read_checkpoint
 
 
@@ -28,6 +29,11 @@ class SafeRunner(Runner):
     def train(self) -> Any:
         self._fine_tunes = not self._resume
         return super().train()
+
+    def build_dataloader(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        built = super().build_dataloader(dataloader, *args, **kwargs)
+        check_heading_labels(self.model, getattr(built, "dataset", None))
+        return built
 
     def register_hook(self, hook: Any, priority: Any = None) -> None:
         if isinstance(hook, dict) and hook.get("type") in ("CheckpointHook", CheckpointHook):

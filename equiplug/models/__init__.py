@@ -10,6 +10,7 @@ from ..datasets.patch_dataset import PatchDataset
 from ..datasets.transforms.color import RandomLevels, ShiftHue
 from ..datasets.transforms.geometric import ExactResize, TurnImage
 from ..datasets.transforms.windows import OneAxis, RandomWindow
+from ..datasets.upright_dataset import UprightDataset
 from ..engine import *
 from ..evaluation import *
 from .backbones import *

@@ -15,7 +15,7 @@ from shapely import affinity, geometry
 from equiplug.cli import main
 from equiplug.datasets.formats.dota import OrientedBox
 from equiplug.datasets.formats.files import MAX_LABEL_BYTES
-from equiplug.datasets.formats.voc_xml import read_rolabelimg
+from equiplug.datasets.formats.voc_xml import read_voc
 from equiplug.datasets.generators import digits, mnist
 from equiplug.datasets.generators.scenes import draw_scene
 
@@ -164,7 +164,7 @@ def test_hit_uav_converts(resave, source, tmp_path, capsys):
             "a.1.xml, object 1 on line 2: <cx> must be a number",
         ),
         ("Annotations/a.1.xml", "<w>20", "<w>nan", "<w> must be a number"),
-        ("Annotations/a.1.xml", "<h>10", "<h>0", "must be positive"),
+        ("Annotations/a.1.xml", "<h>10", "<h>0", "must enclose an area"),
         ("Annotations/a.1.xml", "1.5707963", "90", "must be in radians"),
         ("Annotations/a.1.xml", "</annotation>", "", "a.1.xml is not readable XML"),
         ("splits/val.txt", "b", "b\nc", "val.txt, line 2: there is no"),
@@ -183,7 +183,7 @@ def test_bad_labels_are_named_and_nothing_is_written(
 def test_huge_label_file_is_refused(tmp_path):
     (tmp_path / "a.xml").write_bytes(b" " * (MAX_LABEL_BYTES + 1))
     with pytest.raises(ValueError, match="16 MiB"):
-        read_rolabelimg(tmp_path / "a.xml")
+        read_voc(tmp_path / "a.xml")
 
 
 def test_nothing_is_overwritten_unasked(source, tmp_path, capsys):

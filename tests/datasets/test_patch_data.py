@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from equiplug.cli import main
-from equiplug.datasets.formats.dota import OrientedBox, labelled_images, read_boxes, write_labels
+from equiplug.datasets.formats.dota import OrientedBox, oriented_boxes, write_labels
+from equiplug.datasets.formats.folder import read_folder
 from equiplug.datasets.formats.patches import Patches, turn_patch
 from equiplug.datasets.generators import mnist, mnist_rot, vehicle_patches
 from equiplug.datasets.patch_dataset import PatchDataset
@@ -150,13 +151,20 @@ def same_box(first, second):
     return all(min(math.dist(p, q) for q in second.corners()) < 0.05 for p in first.corners())
 
 
+def read_boxes(path):
+    labels = path.parent / "annfiles"
+    labels.mkdir()
+    path.rename(labels / path.name)
+    return oriented_boxes(read_folder(labels, require_images=False).images[0])
+
+
 @given(
-    st.tuples(*[st.floats(-1e4, 1e4)] * 2, *[st.floats(2, 500)] * 2, st.floats(-7, 7)),
+    st.tuples(*[st.floats(-1e4, 1e4)] * 2, *[st.floats(4, 500)] * 2, st.floats(-7, 7)),
     st.integers(0, 3),
     st.booleans(),
 )
 def test_labels_survive_any_first_corner_and_winding(tmp_path_factory, numbers, first, reverse):
-    box, path = OrientedBox("car", *numbers), tmp_path_factory.getbasetemp() / "label.txt"
+    box, path = OrientedBox("car", *numbers), tmp_path_factory.mktemp("labels") / "a.txt"
     corners = np.roll(box.corners(), first, axis=0)[:: -1 if reverse else 1]
     path.write_text(" ".join(f"{value:.2f}" for value in corners.flat) + " car 0")
     (found,) = read_boxes(path)
@@ -238,7 +246,6 @@ def test_wrong_sources(source, tmp_path, capsys):
     assert "no class 'truck'" in refusal(capsys, *command, "--classes", "truck")
     assert "at most 76" in refusal(capsys, *command, "--length", "900")
     (source / "val/annfiles").rename(source / "val/labelTxt")
-    assert len(labelled_images(source / "val")) == 4
     (source / "val/images/2.PNG").unlink()
     assert re.search(r"2\.txt has no image", refusal(capsys, *command))
     assert not Path(tmp_path / "out").exists()

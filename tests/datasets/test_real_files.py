@@ -12,8 +12,10 @@ from PIL import Image
 
 from equiplug.cli import main
 from equiplug.datasets.formats.coco import read_coco
-from equiplug.datasets.formats.images import read_rgb
-from equiplug.datasets.formats.labels import read_objects
+from equiplug.datasets.formats.dota import read_dota
+from equiplug.datasets.formats.files import read_lines
+from equiplug.datasets.formats.images import read_image
+from equiplug.datasets.formats.voc_xml import read_voc
 from equiplug.errors import InputError
 from equiplug.models import CocoFileDataset, CocoFileMetric, OrientedDataset
 from equiplug.structures.boxes import to_boxes
@@ -31,6 +33,10 @@ NAMES = st.sampled_from(["car", "Car", "CAR"])
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("mes données")
+
+
+def read_objects(path):
+    return (read_dota(path, read_lines(path)) if path.suffix == ".txt" else read_voc(path)).labels
 
 
 def assert_is_the_car(labels):
@@ -142,8 +148,8 @@ def test_coco_classes_follow_the_config_and_none_vanishes(tmp_path):
         coco_dataset(tmp_path, metainfo=dict(classes=("bus",)))
     assert not coco_dataset(tmp_path, metainfo=dict(classes=("bus",)), skip=["car"])[0]["instances"]
     Image.fromarray(PIXELS.T).save(tmp_path / "é 1.PNG")
-    with pytest.raises(InputError, match=r"é 1\.PNG is shown at \(24, 40\)"):
-        dataset[0]
+    with pytest.raises(InputError, match=r"é 1\.PNG is shown at 24 x 40"):
+        coco_dataset(tmp_path, metainfo=dict(classes=("car", "bus")))
 
 
 def sideways(path):
@@ -180,11 +186,11 @@ def test_images(name, tmp_path):
     (tmp_path / "labels").mkdir()
     (tmp_path / "labels" / f"{path.stem}.xml").write_text(xml())
     loaded = (oriented_dataset(tmp_path, kind)[0]["img"] for kind in ("color", "grayscale"))
-    for pixels in (np.asarray(read_rgb(path)), *loaded):
+    for pixels in (read_image(path), *loaded):
         assert np.abs(np.atleast_3d(pixels) - PIXELS[..., None].astype(int)).max() <= 2
 
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
-    for load in (lambda: read_rgb(path), lambda: oriented_dataset(tmp_path)[0]):
+    for load in (lambda: read_image(path), lambda: oriented_dataset(tmp_path)[0]):
         with pytest.raises(InputError, match=f"{name} is not a readable image"):
             load()
 
@@ -207,10 +213,10 @@ def test_inspect(tmp_path, capsys):
         else:
             Image.fromarray(PIXELS).save(tmp_path / name)
     main(["data", "inspect", str(tmp_path), "--json"])
-    assert json.loads(capsys.readouterr().out) == dict(images=4, boxes=dict(bus=1, car=4, carr=1))
+    assert json.loads(capsys.readouterr().out) == dict(images=4, boxes=dict(bus=1, Car=4, carr=1))
     main(["data", "inspect", str(tmp_path)])
     printed = capsys.readouterr().out
-    assert "1  carr  (is it 'car'?)" in printed
+    assert "1  carr  (is it 'Car'?)" in printed
     for skipped in ("labels without an image", "images without labels", "other files"):
         assert f"Skipped 1 {skipped}" in printed
     assert "holds no DOTA" in refusal(capsys, "data", "inspect", tmp_path / "dota/images")

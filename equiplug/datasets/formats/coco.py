@@ -10,9 +10,8 @@ import numpy as np
 from PIL import Image
 
 from ...errors import InputError
-
-#: Four times the file of COCO's training set.
-MAX_COCO_BYTES = 2 << 30
+from .files import MAX_SET_BYTES, read_bytes
+from .labels import Annotation, Label, box_corners
 
 
 class Box(NamedTuple):
@@ -68,11 +67,9 @@ def read_coco(path: Path) -> dict:
 
     Names that differ only in letter case or in spaces around them become one class.
     """
-    if path.stat().st_size > MAX_COCO_BYTES:
-        raise InputError(f"{path} is larger than a COCO file may be ({MAX_COCO_BYTES >> 30} GiB)")
-    place = "the top level"
+    text, place = read_bytes(path, MAX_SET_BYTES), "the top level"
     try:
-        contents = json.loads(path.read_bytes())
+        contents = json.loads(text)
         images, categories = contents["images"], contents["categories"]
         ids, by_name, same_class = set(), dict[str, dict](), dict[object, dict]()
         for number, image in enumerate(images, start=1):
@@ -108,6 +105,79 @@ def _check_annotation(entry: dict, images: set, categories: dict) -> None:
     box = entry["bbox"] = [float(number) for number in entry["bbox"]]
     if len(box) != 4 or not all(map(math.isfinite, box)) or min(box[2:]) < 0:
         raise ValueError(f"bbox must be a finite x, y, width and height, not {box[:8]}")
+    # CVAT states the box before its rotation, and ``write_detections`` adds the corners.
+    attributes = entry.get("attributes")
+    if isinstance(attributes, dict) and (degrees := float(attributes.get("rotation") or 0)):
+        entry["corners"] = corners = _corners(box, math.radians(degrees))
+        left, top = min(corners[::2]), min(corners[1::2])
+        entry["bbox"] = [left, top, max(corners[::2]) - left, max(corners[1::2]) - top]
+        entry["rotated"] = True
+    elif "corners" in entry:
+        entry["corners"] = [float(number) for number in entry["corners"]]
+        if len(entry["corners"]) != 8:
+            raise ValueError("corners must be the x and y of four points")
     entry["category_id"] = categories[entry["category_id"]]["id"]
     entry["area"] = float(entry.get("area") or box[2] * box[3])
     entry["iscrowd"] = int(entry.get("iscrowd") or 0)
+
+
+def _corners(box: Sequence[float], angle: float = 0) -> list[float]:
+    x, y, w, h = box
+    return box_corners(x, y, x + w, y + h, angle)
+
+
+def coco_annotations(path: Path) -> list[Annotation]:
+    contents = read_coco(path)
+    names = {category["id"]: category["name"] for category in contents["categories"]}
+    entries: dict[object, list[dict]] = {image["id"]: [] for image in contents["images"]}
+    for entry in contents["annotations"]:
+        entries[entry["image_id"]].append(entry)
+    # Roboflow lists the parent of all classes as a class of its own, which has no boxes.
+    used = {entry["category_id"] for entry in contents["annotations"]}
+    parents = {
+        str(category.get("supercategory"))
+        for category in contents["categories"]
+        if category.get("supercategory") != category["name"]
+    }
+    classes = [name for id_, name in names.items() if id_ in used or name not in parents]
+    return [
+        image_annotation(path, image, entries[image["id"]], names, classes)
+        for image in contents["images"]
+    ]
+
+
+def image_annotation(
+    path: Path, image: dict, entries: Sequence[dict], names: dict, classes: Sequence[str] = ()
+) -> Annotation:
+    """One image of ``read_coco``'s result. ``names`` has the class of each category id."""
+    labels = [
+        Label(
+            names[entry["category_id"]],
+            entry.get("corners") or _corners(entry["bbox"]),
+            f"annotation {entry['id']}",
+            ignored=bool(entry["iscrowd"] or entry.get("ignore")),
+            outline=None if "corners" in entry else _outline(entry.get("segmentation")),
+        )
+        for entry in entries
+    ]
+    return Annotation(
+        path,
+        "COCO",
+        labels,
+        image=image["file_name"],
+        original=Path(image["original"]) if isinstance(image.get("original"), str) else None,
+        size=(image["width"], image["height"]),
+        classes=classes,
+        has_angles=any("rotated" in entry for entry in entries),
+    )
+
+
+def _outline(segmentation: object) -> np.ndarray | None:
+    """The points of all of an object's polygons, or None if it has a mask or nothing."""
+    if not isinstance(segmentation, list):
+        return None
+    try:
+        points = np.concatenate(segmentation).astype(np.float32).reshape(-1, 2)
+    except (TypeError, ValueError):
+        return None
+    return points if len(points) >= 3 and np.isfinite(points).all() else None

@@ -1,7 +1,9 @@
 """Finds and opens the files of a source data set."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from ...errors import InputError
 
@@ -9,6 +11,28 @@ JPEG = (".jpg", ".jpeg")
 IMAGES = (*JPEG, ".png", ".bmp", ".tif", ".tiff", ".webp")
 #: A label file of this size would hold some 50,000 objects, or more.
 MAX_LABEL_BYTES = 16 << 20
+#: For a file with the labels of a whole data set: four times that of COCO's training set.
+MAX_SET_BYTES = 2 << 30
+
+T = TypeVar("T")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+def walk(root: Path) -> Iterator[Path]:
+    """The files under a folder, without hidden ones. A linked folder is visited once."""
+    seen = set()
+    for folder, folders, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        parent = Path(folder)
+        yield from (parent / name for name in sorted(names) if not name.startswith("."))
 
 
 def by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
@@ -23,18 +47,31 @@ def by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     return files
 
 
-def check_label_size(path: Path) -> None:
-    if path.stat().st_size > MAX_LABEL_BYTES:
-        raise InputError(f"{path} is larger than a label file may be ({MAX_LABEL_BYTES >> 20} MiB)")
+def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
+    if path.stat().st_size > limit:
+        raise InputError(f"{path} is larger than such a label file may be ({limit >> 20:,} MiB)")
+    return path.read_bytes()
 
 
-def read_lines(path: Path) -> Iterator[tuple[str, str]]:
-    """The lines that are not blank, stripped, each after its place for an error message."""
-    check_label_size(path)
+def read_text(path: Path, limit: int = MAX_LABEL_BYTES) -> str:
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        return read_bytes(path, limit).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(f"{path} must be saved as UTF-8: {error}") from error
-    for number, line in enumerate(lines, start=1):
-        if line.strip():
-            yield f"{path}, line {number}", line.strip()
+
+
+def read_lines(path: Path) -> list[Line]:
+    """The lines that are not blank, stripped."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), start=1)
+    return [Line(number, text) for number, text in lines if text]
+
+
+def parse_lines(path: Path, lines: Iterable[Line], parse: Callable[[str, str], T]) -> list[T]:
+    """Calls ``parse(text, place)`` on each line, and adds the file and line to its errors."""
+    parsed = []
+    for number, text in lines:
+        try:
+            parsed.append(parse(text, f"line {number}"))
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+    return parsed

@@ -128,31 +128,5 @@ def _orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return np.flip(pixels, [(), (1,), (0, 1), (0,)][(orientation - 1) % 4])
 
 
-def read_rgb(path: Path) -> Image.Image:
-    return Image.fromarray(read_image(path)[..., ::-1])
-
-
 def unreadable(path: Path | str) -> InputError:
     return InputError(f"{path} is not a readable image: it is cut short or damaged")
-
-
-class ChecksImages:
-    """For a data set of mmengine's: a bad image is an error that names it."""
-
-    def prepare_data(self: Any, idx: int) -> Any:
-        entry = self.get_data_info(idx)
-        if "://" in entry["img_path"]:
-            return self.pipeline(entry)
-        path = Path(entry["img_path"])
-        size = image_size(path)
-        if (labelled := (entry.get("width"), entry.get("height"))) not in (size, (None, None)):
-            raise InputError(
-                f"{path} is shown at {size} pixels, but {self.ann_file} says {labelled}. Labels "
-                "must be for the image at its own size, and turned as its EXIF says"
-            )
-        try:
-            return self.pipeline(entry)
-        except AssertionError as error:  # how mmcv reports that decoding failed
-            if "failed to load image" in str(error):
-                raise unreadable(path) from error
-            raise

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..formats.coco import Box, Sample
 from ..formats.files import JPEG, by_stem
-from ..formats.images import read_rgb
+from ..formats.images import read_image
 
 KAGGLE_CREDIT = 'Boards: "Chess Positions", kaggle.com/datasets/koryakinp/chess-positions.'
 #: In the order of their Unicode glyphs.
@@ -52,7 +52,7 @@ def kaggle_samples(folder: Path, count: int, rng: np.random.Generator) -> Iterat
         raise ValueError(f"{folder} has {len(paths)} boards, and {count} are needed")
     for index in rng.choice(len(paths), count, replace=False):
         path = paths[index]
-        pieces, board = read_fen(path), np.array(read_rgb(path))
+        pieces, board = read_fen(path), read_image(path)[..., ::-1].copy()
         side = len(board) // 8
         if board.shape[:2] != (8 * side, 8 * side):
             raise ValueError(f"{path} must be square, with a side that divides by 8")

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..formats.dota import OrientedBox, labelled_images, read_boxes
-from ..formats.images import image_size, read_rgb
+from ..formats.dota import LABEL_FOLDERS, OrientedBox, oriented_boxes
+from ..formats.folder import read_labels
+from ..formats.images import image_size, read_image
 from ..formats.patches import Patches, turn_patch
 
 CLASSES = ("background", "vehicle")
@@ -38,11 +39,13 @@ def read_scenes(source: Path, classes: Sequence[str] | None) -> dict[str, list[S
     splits, seen = {}, set()
     for name, folder in dict(train="train", test="val").items():
         splits[name] = scenes = list[Scene]()
-        for image, labels in labelled_images(source / folder):
-            boxes = read_boxes(labels)
+        folders = [source / folder / labels for labels in LABEL_FOLDERS]
+        labels = next(filter(Path.is_dir, folders), folders[0])
+        for image in read_labels(labels, source / folder / "images").images:
+            boxes = oriented_boxes(image)
             seen |= {box.name.casefold() for box in boxes}
             kept = [box for box in boxes if not wanted or box.name.casefold() in wanted]
-            scenes.append(Scene(image, kept))
+            scenes.append(Scene(image.path, kept))
     if missing := wanted - seen:
         raise ValueError(f"{source} has no class {min(missing)!r}, only {sorted(seen)}")
     for name, scenes in splits.items():
@@ -107,7 +110,10 @@ def cut_patches(
     steps, opened = np.arange(CUT) - CUT // 2, None
     for place, spot in sorted(enumerate(spots), key=lambda pair: pair[1].scene):
         if spot.scene != opened:
-            picture, opened = read_rgb(scenes[spot.scene].image), spot.scene
+            picture, opened = (
+                Image.fromarray(read_image(scenes[spot.scene].image)[..., ::-1]),
+                spot.scene,
+            )
             size = [max(round(side * scale), 1) for side in picture.size]
             pixels = np.asarray(picture.resize((size[0], size[1]), Image.Resampling.BICUBIC))
         rows = (round(spot.y * size[1] / picture.height) + steps).clip(0, size[1] - 1)

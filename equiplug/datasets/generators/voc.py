@@ -8,8 +8,9 @@ from PIL import Image
 
 from ..formats.coco import Box, Sample
 from ..formats.files import JPEG, by_stem
-from ..formats.images import read_rgb
-from ..formats.voc_xml import read_rolabelimg
+from ..formats.images import read_image
+from ..formats.validation import validate
+from ..formats.voc_xml import read_voc
 
 CREDIT = (
     "Images and labels: PASCAL VOC2012, by Everingham et al.; the images are under Flickr's terms."
@@ -41,16 +42,18 @@ def voc_splits(source: Path, rng: np.random.Generator) -> dict[str, Iterator[Sam
 
 
 def _sample(labels: Path, path: Path) -> Sample:
-    image = read_rgb(path)
+    image = Image.fromarray(read_image(path)[..., ::-1])
     across, down = SIZE / image.width, SIZE / image.height
+    labelled = validate(read_voc(labels), path, image.size, without_area=[])
     boxes = []
-    for box in read_rolabelimg(labels):
-        if box.name.lower() not in CLASSES:
-            raise ValueError(f"{labels}: class {box.name!r} is not one of VOC's 20")
-        if box.angle:
-            raise ValueError(f"{labels} has a turned box, which VOC does not")
+    for name, quad, difficult in zip(labelled.names, labelled.quads, labelled.ignored, strict=True):
+        if name.lower() not in CLASSES:
+            raise ValueError(f"{labels}: class {name!r} is not one of VOC's 20")
+        (left, top), _, (right, bottom), _ = quad.tolist()
+        if quad[1].tolist() != [right, top]:
+            raise ValueError(f"{labels} has a rotated box, which VOC does not")
         # VOC counts pixels from 1, and includes both ends.
-        x, y, w, h = box.cx - box.w / 2 - 1, box.cy - box.h / 2 - 1, box.w + 1, box.h + 1
-        label = CLASSES.index(box.name.lower())
-        boxes.append(Box(label, x * across, y * down, w * across, h * down, box.difficult))
+        x, y, w, h = left - 1, top - 1, right - left + 1, bottom - top + 1
+        label = CLASSES.index(name.lower())
+        boxes.append(Box(label, x * across, y * down, w * across, h * down, bool(difficult)))
     return Sample(np.asarray(image.resize((SIZE, SIZE), Image.Resampling.BILINEAR)), boxes)
