@@ -4,13 +4,13 @@ import argparse
 from functools import partial
 
 import torch
-from layers import TABLE_5_1, Case, ceconv_case, handed_over, row_of, turning_case
+from layers import TABLE_5_1, Case, ceconv_case, handed_over, rotation_case, row_of
 from tables import print_table
 from timing import race
 from torch.nn import BatchNorm2d, ReLU, Sequential
 
 from equiplug import nn
-from equiplug.ops.finish import Finish
+from equiplug.ops.fused.epilogue import Epilogue
 from equiplug.ops.orientation import OrientationPooling
 
 
@@ -23,7 +23,7 @@ def block(rotations: int, batch: int, side: int) -> Case:
 
 def print_bandwidth(shrink: int, dtype: torch.dtype) -> None:
     print("\n## Pooling, as a share of the bandwidth of a copy\n")
-    pools: dict[str, tuple[Finish | torch.nn.Module, int]] = {
+    pools: dict[str, tuple[Epilogue | torch.nn.Module, int]] = {
         "coset max": (nn.GroupCosetMaxPool(), 3),
         "orientation": (OrientationPooling(torch.randn(1, 16, 11)), 11),
     }
@@ -46,7 +46,7 @@ def main() -> None:
         blocks = (block(n, 32 // args.shrink, side) for n in (3, 6) for side in (16, 32))
         print_table("CEConv2d, norm and ReLU", map(row_of, blocks), 0.3)
         for build in (nn.CliffordConv2d, nn.SteerableCliffordConv2d):
-            cases = (turning_case(build, 200 // args.shrink, *shape[1:]) for shape in TABLE_5_1)
+            cases = (rotation_case(build, 200 // args.shrink, *shape[1:]) for shape in TABLE_5_1)
             print_table(build.__name__, map(row_of, cases), 0.3)
     print_bandwidth(args.shrink, torch.bfloat16 if args.bfloat16 else torch.float32)
 

@@ -46,7 +46,7 @@ def ceconv_case(n: int, *shape: int, kind: str = "") -> Case:
     )
 
 
-def turning_case(build: Callable[..., Module], *shape: int, kind: str = "") -> Case:
+def rotation_case(build: Callable[..., Module], *shape: int, kind: str = "") -> Case:
     batch, inputs, outputs, size, padding, side, stride = (*shape, 1)[:7]
     layer = build(inputs, outputs, size, padding, stride=stride)
     peer = partial(StackedOrientations, inputs, outputs, size, stride, padding)
@@ -116,7 +116,7 @@ def _awkward() -> Iterator[Case]:
     for shape in [*AWKWARD, (1, 512, 512, 3, 1, 8)]:
         yield ceconv_case(3, *shape, kind="CEConv2d, ")
     for build in (nn.CliffordConv2d, nn.RotConv2d, nn.SteerableCliffordConv2d):
-        yield from (turning_case(build, *shape, kind=f"{build.__name__}, ") for shape in AWKWARD)
+        yield from (rotation_case(build, *shape, kind=f"{build.__name__}, ") for shape in AWKWARD)
     if not find_spec("e2cnn"):
         return
     yield from (group_case(8, *shape, kind="SteerableGroupConv2d, ") for shape in AWKWARD)
@@ -169,12 +169,12 @@ SUITES = dict(
     ceconv8=("The same at 8 rotations", _each(ceconv_case, 8, MANY_SLICES)),
     clifford=(
         f"CliffordConv2d against {STACKED}",
-        _each(turning_case, nn.CliffordConv2d, TABLE_5_1),
+        _each(rotation_case, nn.CliffordConv2d, TABLE_5_1),
     ),
-    rotconv=(f"RotConv2d against {STACKED}", _each(turning_case, nn.RotConv2d, TABLE_5_1)),
+    rotconv=(f"RotConv2d against {STACKED}", _each(rotation_case, nn.RotConv2d, TABLE_5_1)),
     steerable=(
         f"SteerableCliffordConv2d against {STACKED}",
-        _each(turning_case, nn.SteerableCliffordConv2d, TABLE_5_1 + DETECTOR),
+        _each(rotation_case, nn.SteerableCliffordConv2d, TABLE_5_1 + DETECTOR),
     ),
     group8=(
         "SteerableGroupConv2d, 8 orientations, against e2cnn",
@@ -187,7 +187,7 @@ SUITES = dict(
     ),
     awkward=("Small, narrow, 1x1 and strided shapes, against the same peers", _awkward()),
     others=(
-        "The other kernels against their plain-PyTorch definitions, at 4 x 32 x 40²",
+        "The other kernels against their reference implementations, at 4 x 32 x 40²",
         _others(),
     ),
     plain=("Norms and pools against the nearest plain layer, which does less", _plain()),

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from equiplug.nn import CEConv2d
-from equiplug.ops.group_conv import Dense
+from equiplug.ops.dense_conv import Dense
 from equiplug.ops.library import definitions
 
 LAYOUTS = (torch.contiguous_format, torch.channels_last)
@@ -62,9 +62,9 @@ def with_expanded_filters(model: nn.Module) -> nn.Module:
 
 
 class StackedOrientations(nn.Module):
-    """16 turned copies of each filter and their maximum, on (N, 2 x C, H, W).
+    """16 rotated copies of each filter and their maximum, on (N, 2 x C, H, W).
 
-    It is spared turning its filters, finding the angle and making a vector.
+    It is spared rotating its filters, finding the angle and making a vector.
     """
 
     def __init__(

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from timing import TURNS, Job, peak_megabytes, race, share_of_rate
+from timing import REPEATS, Job, peak_megabytes, race, share_of_rate
 
 
 class Row(NamedTuple):
@@ -15,7 +15,7 @@ class Row(NamedTuple):
     training: Callable[[], list[Job]]
 
 
-def print_table(title: str, rows: Iterable[Row], budget: float, least: int = TURNS) -> None:
+def print_table(title: str, rows: Iterable[Row], budget: float, least: int = REPEATS) -> None:
     print(f"\n## {title}\n")
     forward = "forward: ours, peer (ms) | ratio | of peak"
     print(f"| | {forward} | training: ours, peer (ms) | ratio | its memory: ours, peer (MB) |")

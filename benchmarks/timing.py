@@ -16,7 +16,7 @@ from equiplug.ops.library import kernels
 
 Job = Callable[[], object]
 #: The fewest times that a job is timed. The first few may wait for fresh memory.
-TURNS = 9
+REPEATS = 9
 
 
 def forward_job(layer: nn.Module, x: Tensor) -> Job:
@@ -45,7 +45,7 @@ def seconds(job: Job) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: Sequence[Job], budget: float, least: int = TURNS) -> list[float]:
+def race(jobs: Sequence[Job], budget: float, least: int = REPEATS) -> list[float]:
     """Median seconds of each job. They take turns, so a change in machine load hits all alike."""
     for job in jobs:
         seconds(job)
@@ -86,7 +86,7 @@ def share_of_rate(job: Job, time: float) -> float:
 def _operations(job: Job) -> int:
     def forward(*arguments: Any, out_shape: tuple, **_: Any) -> int:
         blocks, (*_, name, _, settings, _), out = arguments[2], arguments, out_shape[0]
-        side = settings[0] if name == "synthesis" else 1
+        side = settings[0] if name == "output_transform" else 1
         return 2 * blocks.numel() * out[0] * math.prod(math.ceil(n / side) for n in out[3:])
 
     ours = {kernels().fused_conv: forward}

@@ -24,4 +24,4 @@ def device(request, monkeypatch):
 @pytest.fixture(params=[(1, 1), (5, 3)], ids=["one_window", "three_workers"])
 def small_tiles(request, monkeypatch):
     """So that small images have seams."""
-    monkeypatch.setattr("equiplug.ops.fused_conv.TILE_SIZES", request.param)
+    monkeypatch.setattr("equiplug.ops.fused.plan.TILE_SIZES", request.param)

@@ -38,6 +38,11 @@ def relative_error(actual, expected):
     return ((actual.double() - expected.double()).norm() / expected.double().norm()).item()
 
 
+def cosine(actual, expected):
+    """For gradients in half precision, which agree in direction more closely than in value."""
+    return torch.cosine_similarity(actual.double().flatten(), expected.double().flatten(), dim=0)
+
+
 def assert_same_function(fast, definition, *inputs):
     """Values and all gradients agree."""
     inputs = [x.detach().requires_grad_() for x in inputs]

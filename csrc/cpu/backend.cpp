@@ -1,14 +1,19 @@
+// Registers the CPU kernels of the fused layers.
 #include "backend.h"
 
 #include "../register.h"
 
 namespace equiplug {
 
-#define ELSEWHERE(T)                                       \
-  extern template Finish<T> named_finish<cpu::Backend, T>( \
-      const FinishArguments&, const Tensor&, int64_t);
-EQUIPLUG_FOR_EACH_DTYPE(ELSEWHERE)
+#define DECLARE(T)                                             \
+  extern template Epilogue<T> named_epilogue<cpu::Backend, T>( \
+      const EpilogueArguments&, const Tensor&, int64_t);
+EQUIPLUG_FOR_EACH_DTYPE(DECLARE)
 
 TORCH_LIBRARY_IMPL(equiplug, CPU, m) { register_layer_kernels<cpu::Backend>(m); }
+
+TORCH_LIBRARY_IMPL(equiplug, CompositeExplicitAutograd, m) {
+  m.impl("has_onednn_gemm", [] { return cpu::kHasOneDnn; });
+}
 
 }  // namespace equiplug

@@ -1,9 +1,9 @@
-// How a CPU runs the kernels. Its parts compile apart, and so side by side.
+// The CPU backend. Its templates are instantiated in several files, which compile in parallel.
 #pragma once
 
-#include "../blas_mixer.h"
-#include "../finish.h"
-#include "panels.h"
+#include "../fused/blas_gemm.h"
+#include "../fused/epilogue.h"
+#include "panel_gemm.h"
 #include "simd.h"
 
 #define EQUIPLUG_FOR_EACH_DTYPE(declare) \
@@ -11,8 +11,8 @@
 
 namespace equiplug::cpu {
 
-// Visits every site, with packs of V along the channels or along the rows. With a `run`, a pack has
-// only so many channels, of several pixels of a row.
+// Visits every site, with packs of type V along the channels or along the rows. If `run` is set, a
+// pack holds that many channels of each of several pixels in a row.
 template <class V, class Real, int run = 0, class Kernel>
 void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
   constexpr int64_t lanes = sizeof(V) / sizeof(Real);
@@ -21,7 +21,8 @@ void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
   const int64_t middle = along_channels ? size.w : size.h;
   const int64_t outer = along_channels ? size.h : size.c;
   parallel<sizeof(V)>(size.n * outer, 4 * middle * inner, [&](int64_t begin, int64_t end) {
-    const Kernel local = kernel;  // which no store can alias
+    // No store can alias a local copy, so its members stay in registers.
+    const Kernel local = kernel;
     for (int64_t item = begin; item < end; ++item) {
       const int64_t n = item / outer, o = item % outer;
       for (int64_t j = 0; j < middle; j += pixels) {
@@ -37,8 +38,8 @@ void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
 
 struct Backend {
   template <class T>
-  using Mixer =
-      std::conditional_t<kHasPanels && std::is_same_v<T, float>, Panels, BlasMixer<Backend, T>>;
+  using Gemm =
+      std::conditional_t<kHasOneDnn && std::is_same_v<T, float>, PanelGemm, BlasGemm<Backend, T>>;
 
   template <class Kernel, class T, class... Others>
   static void for_each_site(const Kernel& kernel, const Field<T>& out, const Others&... others) {
@@ -49,7 +50,7 @@ struct Backend {
       return ((out.step.*axis == 1) && ... && (others.step.*axis == 1)) ? out.size.*axis : 1;
     };
     const int64_t channels = run_along(&Extent::c), width = kHasWindows<Kernel> ? 1 : out.size.w;
-    if constexpr (std::is_same_v<T, float> && kComputesMuch<Kernel>) {
+    if constexpr (std::is_same_v<T, float> && kComputeBound<Kernel>) {
       using Long = Pack<float, kLong>::type;
       if (register_bytes() == kLong) {
         if (channels >= 16) return visit<Long, T>(kernel, out.size);

@@ -4,14 +4,15 @@
 
 #include <memory>
 
-#include "../transform.h"
+#include "../ops/transform.h"
 #include "program.h"
 
 namespace equiplug::cpu {
 
-// A place is `step` channels of a window, one in each lane. With a step of one each lane is a place
-// of its own, and is copied to and from a buffer.
-template <class T, Way way, int64_t step>
+// Collects a batch of places and runs the chain on them. A place is `step` channels of one window,
+// with one channel in each lane. If `step` is one, each lane is a separate place, and its values
+// are gathered into a buffer and scattered back.
+template <class T, Mode mode, int64_t step>
 class Batch {
  public:
   static constexpr bool wide = step > 1;
@@ -25,10 +26,10 @@ class Batch {
     buffers[1] = buffers[0] + program.most_values * span;
   }
 
-  // All channels of the window that starts at `source` and `target`.
+  // Queues all channels of the window that starts at `source` and `target`.
   void add_window(
       T* source, int64_t source_step, T* target, int64_t target_step, int64_t channels) {
-    // 0 in the lanes that another pack adds.
+    // The last pack overlaps its neighbour. This mask is zero in the lanes that the neighbour adds.
     static constexpr T ramp[32] = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
                                    1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
     int next = waiting;
@@ -36,10 +37,10 @@ class Batch {
       const int64_t start = pack_start(c, channels, step);
       sources[next] = source + (wide ? start : start * source_step);
       targets[next] = target + (wide ? start : start * target_step);
-      if (way == Way::kAdd) {
+      if (mode == Mode::kAdd) {
         std::memcpy(extra + next * step, ramp + 16 - (c - start), step * sizeof(T));
       }
-      if (way == Way::kSet) {
+      if (mode == Mode::kSet) {
         std::memcpy(extra + next * step, bias ? bias + start : ramp, step * sizeof(T));
       }
       if (++next == capacity) run(capacity), next = 0;
@@ -49,10 +50,10 @@ class Batch {
 
   void flush() {
     if (waiting == 0) return;
-    // The spare places repeat the first. Those that add, add nothing.
+    // The unused places repeat the first one. In Mode::kAdd a zero mask keeps them from adding.
     for (int p = waiting; p < capacity; ++p) {
       sources[p] = sources[0], targets[p] = targets[0];
-      for (int i = 0; i < step; ++i) extra[p * step + i] = way == Way::kSet ? extra[i] : 0;
+      for (int i = 0; i < step; ++i) extra[p * step + i] = mode == Mode::kSet ? extra[i] : 0;
     }
     run(waiting);
   }
@@ -70,8 +71,8 @@ class Batch {
   }
   template <class Value>
   static void put(T* target, Value value, Value extra) {
-    if constexpr (way == Way::kAdd) value = load<Value>(target) + (wide ? extra * value : value);
-    if constexpr (way == Way::kSet) value += extra;
+    if constexpr (mode == Mode::kAdd) value = load<Value>(target) + (wide ? extra * value : value);
+    if constexpr (mode == Mode::kSet) value += extra;
     store(target, value);
   }
 
@@ -85,7 +86,8 @@ class Batch {
   }
 
   void run_wide() {
-    T *in[kPacks], *out[kPacks];  // local copies, which no store can alias
+    // No store can alias these local copies, so they stay in registers.
+    T *in[kPacks], *out[kPacks];
     for (int p = 0; p < kPacks; ++p) in[p] = sources[p], out[p] = targets[p];
     const auto read = [&](int p, int64_t offset) { return load<V>(in[p] + offset); };
     const auto write = [&](int p, int64_t offset, V value) {
@@ -99,7 +101,7 @@ class Batch {
   }
 
   void gather() {
-    const Side& side = program.from;
+    const WindowOffsets& side = program.from;
     T* const values = buffers[0];
     for (size_t i = 0; i < side.fours.size(); i += 4) {
       const int64_t offset = side.offsets[side.fours[i]];
@@ -119,7 +121,7 @@ class Batch {
   }
 
   void scatter(const T* values, int count) {
-    const Side& side = program.to;
+    const WindowOffsets& side = program.to;
     for (int p = 0; p < count; p += 4) {
       const int places = std::min(4, count - p);
       for (size_t i = 0; i < side.fours.size(); i += 4) {
@@ -138,7 +140,7 @@ class Batch {
     }
   }
 
-  // Stage i reads buffer i % 2. Returns the last result.
+  // Runs a range of stages, and returns the last result. Stage i reads buffer i % 2.
   T* run_in_buffers(size_t begin, size_t end) {
     for (size_t i = begin; i < end; ++i) {
       program.stages[i].apply(reader(buffers[i % 2]), writer(buffers[(i + 1) % 2]));
@@ -150,20 +152,21 @@ class Batch {
   const T* const bias;
   std::unique_ptr<Aligned[]> memory;
   T *buffers[2], *sources[capacity], *targets[capacity];
-  alignas(sizeof(V)) T extra[span] = {};  // each lane's bias, or whether it adds
+  // This holds each lane's bias in Mode::kSet, and its mask in Mode::kAdd.
+  alignas(sizeof(V)) T extra[span] = {};
   int waiting = 0;
 };
 
-template <class T, Way way, int64_t step>
+template <class T, Mode mode, int64_t step>
 Transform<T> in_batches(
     const Chain& chain, const Field<T>& like_pixels, const Field<T>& like_features) {
-  using Places = Batch<T, way, step>;
-  constexpr bool adjoint = way != Way::kAnalyse;
-  const Side window(like_pixels, chain.size, chain.stride), site(like_features, 1, 1);
+  using Places = Batch<T, mode, step>;
+  constexpr bool adjoint = mode != Mode::kAnalyse;
+  const WindowOffsets window(like_pixels, chain.size, chain.stride), site(like_features, 1, 1);
   Program<T> made(
       chain, adjoint ? site : window, adjoint ? window : site, Places::wide, Places::span);
   const T* const bias = static_cast<const T*>(chain.bias);
-  // Windows that overlap must not be added at once: even bands of rows go first, then odd ones.
+  // Overlapping windows must not be added concurrently, so even bands of rows go before odd ones.
   const int64_t overlap = adjoint ? (chain.size - 1) / chain.stride : 0;
 
   return [program = std::move(made), overlap, bias](
@@ -196,9 +199,9 @@ Transform<T> in_batches(
 
 template <class T, int64_t step>
 Transform<T> in_batches(const Chain& chain, const Field<T>& pixels, const Field<T>& features) {
-  const auto make = chain.way == Way::kAdd ? in_batches<T, Way::kAdd, step>
-      : chain.way == Way::kSet             ? in_batches<T, Way::kSet, step>
-                                           : in_batches<T, Way::kAnalyse, step>;
+  const auto make = chain.mode == Mode::kAdd ? in_batches<T, Mode::kAdd, step>
+      : chain.mode == Mode::kSet             ? in_batches<T, Mode::kSet, step>
+                                             : in_batches<T, Mode::kAnalyse, step>;
   return make(chain, pixels, features);
 }
 

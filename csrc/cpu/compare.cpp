@@ -1,9 +1,10 @@
-// torch.equal compares one element at a time, which can take a tenth of a layer's call.
+// Compares tensors byte by byte, for the filter cache. torch.equal compares one element at a time,
+// which can take a tenth of a layer's call.
 #include <torch/library.h>
 
 #include <atomic>
 
-#include "../field.h"
+#include "../common/field.h"
 #include "simd.h"
 
 namespace equiplug::cpu {

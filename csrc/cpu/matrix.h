@@ -11,13 +11,13 @@ struct Matrix {
 
   Matrix transposed() const { return {data, columns, rows, column_step, row_step}; }
 
-  // Both are row-major.
+  // Copies between two row-major matrices.
   void copy_rows_to(const Matrix& target) const {
     if (columns >= 8) return copy_by<Pack<float>::type>(target);
     columns >= 4 ? copy_by<Four<float>>(target) : copy_by<float>(target);
   }
 
-  // The target is row-major.
+  // Copies from any strides to a row-major target.
   void copy_to(const Matrix& target) const {
     if (column_step == 1) return copy_rows_to(target);
     const int64_t step = target.row_step;

@@ -1,10 +1,10 @@
-// A chain, listed for fields with given strides: each value's place is an offset.
+// A program is a chain specialised for fields with given strides: every tap becomes an offset.
 #pragma once
 
 #include <numeric>
 #include <vector>
 
-#include "../stencil.h"
+#include "../common/stencil.h"
 #include "simd.h"
 
 namespace equiplug::cpu {
@@ -12,15 +12,15 @@ namespace equiplug::cpu {
 // Each term is applied to this many packs, which hides the latency of the additions.
 constexpr int kPacks = 8;
 
-// How far from a window's start each of its values lies.
-struct Side {
+// Holds the offset of each value of a window from the window's start.
+struct WindowOffsets {
   int size, stride;
   std::vector<int64_t> offsets;
-  // The values in the order of memory: runs of four neighbours, and the rest.
+  // These list the values in memory order, as runs of four neighbours and as the rest.
   std::vector<int> fours, singles;
 
   template <class T>
-  Side(const Field<T>& field, int size, int stride) : size(size), stride(stride) {
+  WindowOffsets(const Field<T>& field, int size, int stride) : size(size), stride(stride) {
     offsets.reserve(field.size.g * size * size);
     for (int64_t g = 0; g < field.size.g; ++g) {
       for (int y = 0; y < size; ++y) {
@@ -47,9 +47,9 @@ struct Side {
   }
 };
 
-// A stage without its padding.
+// A stage without the zero weights that pad its rows.
 template <class T>
-struct Sums {
+struct SparseStage {
   struct Term {
     int64_t offset;
     T weight;
@@ -62,7 +62,7 @@ struct Sums {
   std::vector<Sum> sums;
 
   template <class From, class To>
-  Sums(const Stage<T>& stage, const From& from, const To& to) {
+  SparseStage(const Stage<T>& stage, const From& from, const To& to) {
     terms.reserve(stage.rows * stage.width), sums.reserve(stage.rows);
     for (int row = 0; row < stage.rows; ++row) {
       stage.for_each_term(row, [&](T weight, Tap tap) { terms.push_back({from(tap), weight}); });
@@ -86,15 +86,20 @@ struct Sums {
   }
 };
 
-// Where channels fill packs (`wide`), the first stage reads the source and the last writes the
-// target. All other values lie in buffers, `span` apart.
+// If the channels fill whole packs (`wide`), the first stage reads the source directly and the last
+// writes the target. All other values lie in buffers, `span` apart.
 template <class T>
 struct Program {
-  Side from, to;
-  std::vector<Sums<T>> stages;
+  WindowOffsets from, to;
+  std::vector<SparseStage<T>> stages;
   size_t most_values, terms = 0;
 
-  Program(const Chain& chain, const Side& source, const Side& target, bool wide, int64_t span)
+  Program(
+      const Chain& chain,
+      const WindowOffsets& source,
+      const WindowOffsets& target,
+      bool wide,
+      int64_t span)
       : from(source), to(target), most_values(wide ? 0 : from.offsets.size()) {
     if (!wide) from.find_runs(), to.find_runs();
     int64_t count = from.offsets.size();

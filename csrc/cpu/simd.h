@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "../lanes.h"
+#include "../common/pack.h"
 
 namespace equiplug::cpu {
 
@@ -23,7 +23,7 @@ EQUIPLUG_INLINE void transpose(V (&rows)[4]) {
   }
 }
 
-// As torch decides it, so ATEN_CPU_CAPABILITY=avx2 or default tries the path of an older CPU.
+// This follows torch's choice, so ATEN_CPU_CAPABILITY=avx2 or default selects an older CPU's path.
 inline int register_bytes() {
   static const std::string name = at::get_cpu_capability();
   static const int bytes = name == "AVX512" ? kLong : name == "AVX2" ? kShort : 16;
@@ -49,8 +49,8 @@ void run_with_avx512(const Task& task, int64_t begin, int64_t end) {
   task(begin, end);
 }
 
-// Calls task(begin, end) on ranges that cover [0, count); an item takes about `cost` cycles.
-// The task works on values of so many `bytes`, which are kLong only where registers are.
+// Calls task(begin, end) on ranges that cover [0, count), where an item takes about `cost` cycles.
+// The task uses packs of this many `bytes`, which may be kLong only if the CPU has AVX-512.
 template <int bytes = kShort, class Task>
 void parallel(int64_t count, int64_t cost, const Task& task) {
   constexpr int64_t cycles_worth_a_thread = 32768;
@@ -66,8 +66,8 @@ void parallel(int64_t count, int64_t cost, const Task& task) {
   });
 }
 
-// Where the pack that should start at `index` does. The last one of a run steps back and
-// overlaps its neighbour, so no pack reads or writes past the run's end.
+// Returns the start of the pack for `index`. The last pack of a run moves back to overlap its
+// neighbour, so no pack reads or writes past the end of the run.
 inline int64_t pack_start(int64_t index, int64_t length, int64_t lanes) {
   return std::min(index, length - lanes);
 }

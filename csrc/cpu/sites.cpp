@@ -1,3 +1,4 @@
+// Registers the CPU kernels of the pools and the vector ops.
 #include "../register.h"
 #include "backend.h"
 

@@ -1,3 +1,4 @@
+// Instantiates analysis and synthesis for the CPU.
 #include "backend.h"
 #include "chain.h"
 
@@ -15,12 +16,13 @@ Transform<T> Backend::transform(
     return run >= 4 ? in_batches<T, 4>(chain, pixels, features)
                     : in_batches<T, 1>(chain, pixels, features);
   } else {
-    return stage_by_stage<Backend, T>(chain);  // rounds each sum once
+    // In half precision, this rounds each sum only once.
+    return stage_by_stage<Backend, T>(chain);
   }
 }
 
-#define HERE(T) \
+#define INSTANTIATE(T) \
   template Transform<T> Backend::transform(const Chain&, const Field<T>&, const Field<T>&);
-EQUIPLUG_FOR_EACH_DTYPE(HERE)
+EQUIPLUG_FOR_EACH_DTYPE(INSTANTIATE)
 
 }  // namespace equiplug::cpu

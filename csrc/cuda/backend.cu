@@ -1,9 +1,10 @@
+// The CUDA backend. register.h lists what a backend provides.
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAStream.h>
 
 #include <algorithm>
 
-#include "../blas_mixer.h"
+#include "../fused/blas_gemm.h"
 #include "../register.h"
 
 namespace equiplug::cuda {
@@ -22,7 +23,8 @@ __device__ Site locate(Index index, Site size, bool channels_last) {
   return {int64_t(n), int64_t(c), int64_t(pixel / width), int64_t(pixel % width)};
 }
 
-// One thread a site. Addresses always have 64 bits, but such divisions take several times as long.
+// Runs one thread for each site. Addresses always have 64 bits, but a site is located in 32 bits
+// where it fits, because 64-bit divisions take several times as long.
 template <class Real, class Kernel>
 __global__ void __launch_bounds__(kThreads)
     visit(const Kernel kernel, const Site size, const int64_t count, const bool channels_last) {
@@ -36,7 +38,7 @@ __global__ void __launch_bounds__(kThreads)
 
 struct Backend {
   template <class T>
-  using Mixer = BlasMixer<Backend, T>;
+  using Gemm = BlasGemm<Backend, T>;
 
   template <class Kernel, class T>
   static void for_each_number(const Kernel& kernel, const Field<T>& out) {

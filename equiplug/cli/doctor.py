@@ -86,11 +86,12 @@ def _kernels() -> Iterator[Finding]:
 
     from ..nn.self_test import TOLERANCE, kernel_errors
     from ..ops import library
+    from ..ops.build import NoCompiler
     from ..paths import PACKAGE
 
     try:
         path = library.library_path()
-    except library.NoCompiler as error:
+    except NoCompiler as error:
         yield Finding("kernels", error.cause, error.fix)
         return
     when = "at installation" if path.parent == PACKAGE else "on first use"
@@ -108,7 +109,7 @@ def _kernels() -> Iterator[Finding]:
         wrong = {name: f"{error:.1e}" for name, error in errors.items() if not error < TOLERANCE}
         if wrong:
             fix = f"rm {shlex.quote(str(path))} && equiplug doctor"
-            yield Finding(device, f"these differ from their definitions: {wrong}", fix)
+            yield Finding(device, f"these differ from their references: {wrong}", fix)
         else:
             worst = max(errors.values())
-            yield Finding(device, f"{len(errors)} layers match their definitions to {worst:.0e}")
+            yield Finding(device, f"{len(errors)} layers match their references to {worst:.0e}")

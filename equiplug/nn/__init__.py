@@ -1,4 +1,4 @@
-"""Equivariant layers and the group actions that they commute with. Needs torch alone."""
+"""Equivariant layers and the group actions that they commute with. They need torch alone."""
 
 from ..ops import GroupCosetAvgPool, GroupCosetMaxPool
 from .actions import hue_matrix, roll_group, turn_field, turn_hue, turn_image, turn_orientations

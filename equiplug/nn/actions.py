@@ -1,6 +1,6 @@
-"""The group actions: how a hue turn or a spatial turn moves each kind of tensor.
+"""The group actions: how a hue shift or a rotation moves each kind of tensor.
 
-Hue turns run from red towards green. Spatial turns are clockwise on screen.
+Hue shifts run from red towards green. Rotations are clockwise on screen.
 """
 
 import math
@@ -12,7 +12,7 @@ from ..ops.checks import check_tensor
 
 
 def hue_matrix(steps: int, rotations: int) -> Tensor:
-    """The float64 rotation of RGB about the grey axis by ``steps / rotations`` of a turn."""
+    """Returns the float64 matrix that rotates RGB about grey by ``steps / rotations`` x 360°."""
     angle = 2 * math.pi * steps / rotations
     identity = torch.eye(3, dtype=torch.float64)
     cross = (identity.roll(1, 0) - identity.roll(-1, 0)) / math.sqrt(3)
@@ -20,9 +20,9 @@ def hue_matrix(steps: int, rotations: int) -> Tensor:
 
 
 def turn_hue(images: Tensor, steps: int = 1, rotations: int = 3) -> Tensor:
-    """Turns (..., 3, H, W) RGB by ``steps / rotations`` of the colour circle, without clipping.
+    """Shifts the hue of (..., 3, H, W) RGB by ``steps / rotations`` x 360°, without clipping.
 
-    Thirds of a turn are rolls of the channels, so they are exact and take any dtype.
+    Multiples of 120° are rolls of the channels, so they are exact and take any dtype.
     """
     if images.dim() < 3 or images.shape[-3] != 3:
         raise ValueError(f"images must have shape (..., 3, H, W), not {tuple(images.shape)}")
@@ -30,28 +30,28 @@ def turn_hue(images: Tensor, steps: int = 1, rotations: int = 3) -> Tensor:
         return images.roll(3 * steps // rotations, dims=-3)
     if not images.is_floating_point():
         raise TypeError(
-            f"images must be floating point, not {images.dtype}: integer pixels turn exactly "
-            f"only by thirds, and this is {steps}/{rotations} of a turn"
+            f"images must be floating point, not {images.dtype}: integer pixels shift exactly "
+            f"only by thirds, and this is {steps}/{rotations} of the hue circle"
         )
     return torch.einsum("ij,...jhw->...ihw", hue_matrix(steps, rotations).to(images), images)
 
 
 def roll_group(x: Tensor, steps: int = 1) -> Tensor:
-    """What a hue turn by ``steps`` does to (N, C, G, H, W) features."""
+    """Rolls G, which is what a hue shift by ``steps`` does to (N, C, G, H, W) features."""
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     return x.roll(steps, dims=2)
 
 
 def turn_image(x: Tensor, quarter_turns: int = 1) -> Tensor:
-    """Turns the grid of (..., H, W) scalars."""
-    # Not rot90, which has no ONNX form.
-    turns = quarter_turns % 4
-    x = x.transpose(-2, -1) if turns % 2 else x
-    return x.flip({1: [-1], 2: [-2, -1], 3: [-2]}[turns]) if turns else x.clone()
+    """Rotates the grid of (..., H, W) scalars by multiples of 90°."""
+    # torch.rot90 has no ONNX form.
+    steps = quarter_turns % 4
+    x = x.transpose(-2, -1) if steps % 2 else x
+    return x.flip({1: [-1], 2: [-2, -1], 3: [-2]}[steps]) if steps else x.clone()
 
 
 def turn_field(x: Tensor, quarter_turns: int = 1) -> Tensor:
-    """Turns both the grid and the vectors of an (N, C, 2, H, W) field."""
+    """Rotates both the grid and the vectors of an (N, C, 2, H, W) field."""
     check_tensor(x, "x", "N", "C", 2, "H", "W")
     for _ in range(quarter_turns % 4):
         x = torch.stack([-x[:, :, 1], x[:, :, 0]], dim=2)
@@ -59,7 +59,7 @@ def turn_field(x: Tensor, quarter_turns: int = 1) -> Tensor:
 
 
 def turn_orientations(x: Tensor, quarter_turns: int = 1) -> Tensor:
-    """Turns the grid of (N, C, G, H, W) orientation channels, and rolls G by the same angle."""
+    """Rotates the grid of (N, C, G, H, W) orientation channels, and rolls G by the same angle."""
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     steps, rest = divmod(x.shape[2] * quarter_turns, 4)
     if rest:

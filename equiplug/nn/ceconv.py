@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.constants import constant
 from ..ops.dense_conv import Convolution, Geometry, dense_conv
+from ..ops.filter_cache import FilterCache
 from ..ops.group_conv import choose_form
-from ..ops.memo import Memo
 from .actions import hue_matrix
 
 Size = int | tuple[int, int]
@@ -32,8 +32,8 @@ def _pair(value: Size, name: str, minimum: int = 1) -> tuple[int, int]:
 class CEConv2d(nn.Module):
     """CEConv (Lengyel et al., "Color Equivariant Convolutional Networks").
 
-    RGB (N, 3, H, W) if ``in_rotations`` is 1, else (N, C, G, H, W), to (N, C', G, H', W').
-    Turning the hue by ``1 / out_rotations`` of the circle rolls G by one.
+    Maps (N, C, G, H, W), or RGB (N, 3, H, W) if ``in_rotations`` is 1, to (N, C', G, H', W').
+    Shifting the hue by ``1 / out_rotations`` of the circle rolls G by one.
 
     Parameters have the published names and shapes, so published state dicts load.
 
@@ -88,10 +88,10 @@ class CEConv2d(nn.Module):
         if self.separable:
             self.pointwise_weight = nn.Parameter(torch.empty(*channels, in_rotations, 1, 1))
         self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
-        if self.lifting:  # only for state dicts: the layer computes with the float64 matrix
+        if self.lifting:  # This buffer is for state dicts. The filters use the float64 matrix.
             matrix = hue_matrix(1, out_rotations).to(self.weight.dtype)
             self.register_buffer("transformation_matrix", matrix)
-        self._memo = Memo()
+        self._filter_cache = FilterCache()
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -118,15 +118,17 @@ class CEConv2d(nn.Module):
                 return dense_conv(self._lifted(weight), bias, geometry, self.out_rotations)
             return form.bind(weight if pointwise is None else weight * pointwise, bias)
 
-        convolve = self._memo.get(bind, (form or geometry, x.dtype), weight, pointwise, self.bias)
+        convolve = self._filter_cache.get(
+            bind, (form or geometry, x.dtype), weight, pointwise, self.bias
+        )
         if self.lifting:  # This is channels-last memory, in the one spelling that vmap accepts.
             x = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
         return convolve(x)
 
     def _lifted(self, weight: Tensor) -> Tensor:
-        turns = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)
-        # Not a matrix product, which TF32 or autocast would round before the convolution.
-        return (turns[:, None, :, :, None, None] * weight.transpose(1, 2)).sum(dim=3).flatten(0, 1)
+        shifts = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)
+        # A matrix product would be rounded by TF32 or autocast before the convolution.
+        return (shifts[:, None, :, :, None, None] * weight.transpose(1, 2)).sum(dim=3).flatten(0, 1)
 
     def extra_repr(self) -> str:
         return (
@@ -139,10 +141,10 @@ class CEConv2d(nn.Module):
         matrix = state_dict.get(f"{prefix}transformation_matrix")
         if self.lifting and matrix is not None and matrix.shape == (3, 3):
             expected = hue_matrix(1, self.out_rotations)
-            # Loose enough for a checkpoint stored in half precision.
+            # The tolerance is loose enough for a checkpoint stored in half precision.
             if not torch.allclose(matrix.cpu().double(), expected, atol=4e-3):
                 raise ValueError(
-                    f"{prefix}transformation_matrix is not a hue turn by 1/{self.out_rotations}: "
+                    f"{prefix}transformation_matrix is not a hue shift by 1/{self.out_rotations}: "
                     "the weights have another number of rotations, or a learned matrix"
                 )
         super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,4 +1,4 @@
-"""The two layers that Georgiou's chapter compares: Clifford convolution, and max-pooling."""
+"""The two layers that Georgiou compares: Clifford convolution, and the maximum over rotations."""
 
 import math
 
@@ -7,18 +7,18 @@ from torch import Tensor, nn
 
 from ..ops.clifford_step import CliffordStep
 from ..ops.polar import check_bins
-from ..ops.turned import StrongestTurn
-from .orbits import OrbitBasis
-from .turning_conv import Grid, Parts, TurningConv
+from ..ops.rotated_responses import MaxResponse
+from .bases.orbits import OrbitBasis
+from .rotation_conv import Grid, Parts, RotationConv
 
 
-def _parts(like: Tensor, basis: OrbitBasis, grid: Grid, bins: int, step: tuple) -> Parts:
-    finish = CliffordStep(bins, *step) if step else StrongestTurn(bins)
-    return Parts(grid.windows(OrbitBasis.analysis, basis, like), finish, (bins, len(step) > 0))
+def _build_parts(like: Tensor, basis: OrbitBasis, grid: Grid, bins: int, step: tuple) -> Parts:
+    epilogue = CliffordStep(bins, *step) if step else MaxResponse(bins)
+    return Parts(grid.windows(OrbitBasis.analysis, basis, like), epilogue, (bins, len(step) > 0))
 
 
-class _BilinearConv(TurningConv):
-    """A (C', C, 2, k, k) filter of vectors, tried in ``bins`` bilinearly turned copies."""
+class _BilinearConv(RotationConv):
+    """Applies a (C', C, 2, k, k) filter of vectors in ``bins`` bilinearly rotated copies."""
 
     def __init__(
         self,
@@ -40,23 +40,23 @@ class _BilinearConv(TurningConv):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        """Filters of about unit norm."""
+        """Draws filters of about unit norm."""
         support = self.basis.support().to(self.weight)
         self.weight.normal_().mul_(support * (2 * self.in_channels * support.sum()).rsqrt())
 
     def respond(self, x: Tensor, *step: float) -> Tensor:
-        """By the Clifford step with these settings, or without any by the maximum."""
+        """Convolves, and ends in the Clifford step with these settings, or else in the maximum."""
         check_bins(self.bins)
-        return self.convolve(self.checked(x, 2), _parts, self.bins, step)
+        return self.convolve(self.checked(x, 2), _build_parts, self.bins, step)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bins={self.bins}, disc={self.basis.disc}"
 
 
 class RotConv2d(_BilinearConv):
-    """RotEqNet's layer: the largest response of ``bins`` turned filters, along that one's angle.
+    """RotEqNet's layer: the largest response of ``bins`` rotated filters, at that one's angle.
 
-    (N, C, 2, H, W) to (N, C', 2, H', W'). A quarter turn of the input turns the output's grid
+    Maps (N, C, 2, H, W) to (N, C', 2, H', W'). Rotating the input by 90° rotates the output's grid
     and vectors. The vector is zero if no response is positive, and its angle has no gradient.
     The arguments are those of :class:`CliffordConv2d`.
     """
@@ -68,23 +68,23 @@ class RotConv2d(_BilinearConv):
 class CliffordConv2d(_BilinearConv):
     """The layer of Georgiou, "Clifford convolution inspired orientation equivariant CNNs".
 
-    (N, C, 2, H, W) to (N, C', 2, H', W'). A quarter turn of the input turns the output's grid
+    Maps (N, C, 2, H, W) to (N, C', 2, H', W'). Rotating the input by 90° rotates the output's grid
     and vectors.
 
-    Of the filter's four quarter turns, the one with the highest conv0 measures the angle phi
-    as atan2(conv2, conv0). The turned copy nearest to phi gives the length. Gradients follow
+    Of the filter's four 90° rotations, the one with the highest conv0 measures the angle phi
+    as atan2(conv2, conv0). The rotated copy nearest to phi gives the length. Gradients follow
     Eq. 5.7 to 5.10, which smooth over the choice of copy, so ``gradcheck`` does not apply.
 
     Args:
-        bins: How many turned copies; a multiple of 4. It may change after training.
+        bins: The number of rotated copies, a multiple of 4. It may change after training.
         stride: The step between windows, which stay centred on the image.
         disc: Whether to use only the taps within ``kernel_size / 2`` of the centre. The others
-            leave the window when the filter turns.
-        correction: From the nearest copy's response to phi's: ``"cosine"`` (Eq. 5.5) or
-            ``"taylor"`` (Eq. 5.6).
+            leave the window when the filter rotates.
+        correction: How to get from the nearest copy's response to phi's: ``"cosine"`` (Eq. 5.5)
+            or ``"taylor"`` (Eq. 5.6).
         max_angle: The output is zero where phi is further than this from the winning probe.
         threshold: The output is zero where conv0 and conv2 are both smaller than this.
-        rectify: Whether a negative length gives zero, as the ReLU of the chapter's networks has
+        rectify: Whether a negative length gives zero, as the ReLU of Georgiou's networks has
             it, instead of a vector that points backwards. A later layer cannot tell the sign.
     """
 

@@ -8,9 +8,9 @@ from ..ops.checks import check_tensor
 
 
 class ImageGradient(nn.Module):
-    """(N, C, H, W) to (N, C, 2, H, W): each channel's slope per pixel, by Sobel's 3x3 filters.
+    """Maps (N, C, H, W) to (N, C, 2, H, W), each channel's slope by Sobel's 3x3 filters.
 
-    A quarter turn of the image turns the grid and the vectors. The border is repeated, so a
+    Rotating the image by 90° rotates the grid and the vectors. The border is repeated, so a
     constant image gives exactly zero.
     """
 

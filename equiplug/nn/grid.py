@@ -1,7 +1,7 @@
 """Keeps strided windows centred on the image.
 
 A stride that does not divide the image leaves out the last rows and columns but not the
-first, and then no quarter turn commutes with the layer.
+first, and then the layer no longer commutes with a rotation by 90°.
 """
 
 import math
@@ -16,19 +16,19 @@ from ..ops.layout import as_image, from_image
 
 
 def centring_box(x: Tensor, size: int, stride: int, padding: int = 0) -> tuple[int, int]:
-    """One more than what windows of this size and stride would leave out along each axis."""
+    """Returns one more than the pixels that these windows would leave out along each axis."""
     reach = 2 * padding - size
     return (x.size(-2) + reach) % stride + 1, (x.size(-1) + reach) % stride + 1
 
 
 def centred_window(x: Tensor, size: int, stride: int) -> tuple[int, int]:
-    """``size``, grown along each axis by what the stride would leave out of ``x``."""
+    """Returns ``size``, grown along each axis by what the stride would leave out of ``x``."""
     height, width = centring_box(x, size, stride)
     return size + height - 1, size + width - 1
 
 
 def average(x: Tensor, window: tuple[int, int], stride: int) -> Tensor:
-    """Average pooling of each component of (N, C, G, H, W)."""
+    """Average-pools each component of (N, C, G, H, W)."""
     return from_image(F.avg_pool2d(as_image(x), window, stride), x.shape[2])
 
 
@@ -44,7 +44,7 @@ def centre_on_grid(x: Tensor, size: int, stride: int, padding: int) -> tuple[Ten
 
 
 def _centre_at_any_size(x: Tensor, size: int, stride: int, padding: int) -> Tensor:
-    """The same average with no window that follows the size, which a traced graph cannot have.
+    """Takes the same average in a traced graph, where no window may depend on the image size.
 
     The result is longer by what the stride leaves out anyway.
     """
@@ -58,7 +58,7 @@ def _centre_at_any_size(x: Tensor, size: int, stride: int, padding: int) -> Tens
 
 
 def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
-    """(N, C, G, H, W) bilinearly onto a grid with the same centre, finer by a power of two.
+    """Interpolates (N, C, G, H, W) onto a grid with the same centre, finer by a power of two.
 
     Nearest neighbours would favour one side. Stretching to an odd size would move the edges.
     """
@@ -68,7 +68,7 @@ def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
         ratio = 2 ** round(math.log2(int(fine) / int(coarse)))
         places = (torch.arange(fine, device=x.device) - (fine - 1) / 2) / ratio + (coarse - 1) / 2
         places = places.clamp(0, coarse - 1)
-        pixels = image.movedim(1, 3)  # whole pixels are copied, and stay channels-last
+        pixels = image.movedim(1, 3)  # This copies whole pixels, which stay channels-last.
         low, high = (pixels.index_select(dim - 1, p.long()) for p in (places, places.ceil()))
         share = (places - places.floor()).to(x.dtype).view(-1, *[1] * (4 - dim))
         image = low.lerp(high, share).movedim(3, 1)
@@ -76,7 +76,7 @@ def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
 
 
 class CentredMaxPool2d(nn.Module):
-    """The maximum of each slice of (N, C, G, H, W) over windows that tile the whole image."""
+    """Max-pools each slice of (N, C, G, H, W) over windows that tile the whole image."""
 
     def __init__(self, size: int) -> None:
         super().__init__()

@@ -1,21 +1,22 @@
-"""Stock convolutions by our kernels: a group of one element still gains from Winograd's blocks."""
+"""Runs stock convolutions on our Winograd kernels, as convolutions over a trivial group."""
 
+import contextlib
 from typing import cast
 
 from torch import Tensor, nn
 
 from ..ops.dense_conv import Convolution, Geometry
+from ..ops.filter_cache import FilterCache
+from ..ops.fused.winograd import Winograd
 from ..ops.group_conv import choose_form
 from ..ops.library import has_kernels
-from ..ops.memo import Memo
 from ..ops.torch_internals import is_autocast_enabled
-from ..ops.winograd import Winograd
 
 
 class WinogradConv2d(nn.Conv2d):
-    """A ``Conv2d`` that leaves to torch whatever torch does as fast."""
+    """A ``Conv2d`` that uses Winograd's algorithm where that is faster, and torch elsewhere."""
 
-    _memo: Memo
+    _filter_cache: FilterCache
 
     def forward(self, input: Tensor) -> Tensor:
         form = self._form(input)
@@ -25,10 +26,12 @@ class WinogradConv2d(nn.Conv2d):
         def bind(weight: Tensor, bias: Tensor | None) -> Convolution:
             return form.bind(weight.unsqueeze(2), bias)
 
-        return self._memo.get(bind, form, self.weight, self.bias)(input.unsqueeze(2)).squeeze(2)
+        return self._filter_cache.get(bind, form, self.weight, self.bias)(
+            input.unsqueeze(2)
+        ).squeeze(2)
 
     def _form(self, x: Tensor) -> Winograd | None:
-        """Only for channels-last images: their readers already expect that layout."""
+        """Accepts only channels-last input, since the kernels' output is always channels-last."""
         usual = has_kernels(x) and x.is_cpu and not is_autocast_enabled()
         if not usual or x.dim() != 4 or x.stride(1) != 1 or x.dtype != self.weight.dtype:
             return None
@@ -44,5 +47,7 @@ def use_winograd(network: nn.Module) -> None:
             settings = conv.kernel_size, conv.stride, conv.padding, conv.dilation
             usual = conv.groups == 1 and conv.padding_mode == "zeros"
             if usual and settings == ((3, 3), (1, 1), (1, 1), (1, 1)):
-                conv.__class__ = WinogradConv2d
-                cast(WinogradConv2d, conv)._memo = Memo()
+                # The swap keeps hooks and attributes. If Python refuses it, the stock layer stays.
+                with contextlib.suppress(TypeError):
+                    conv.__class__ = WinogradConv2d
+                    cast(WinogradConv2d, conv)._filter_cache = FilterCache()

@@ -1,4 +1,4 @@
-"""Compares every kind of layer with its plain-PyTorch definition, on this machine."""
+"""Compares every kind of layer with its reference implementation, on this machine."""
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ TOLERANCE = 1e-4
 
 
 def kernel_errors(device: str) -> dict[str, float]:
-    """In float32, for each layer: the larger relative error of output and input gradient."""
+    """Returns each layer's largest relative error in float32, over output and input gradient."""
     with (
         torch.random.fork_rng(devices=[]),
         torch.backends.cudnn.flags(enabled=True, allow_tf32=False),

@@ -8,33 +8,33 @@ from torch import Tensor, nn
 from ..ops.constants import constant
 from ..ops.orientation import OrientationPooling, check_refine
 from ..ops.polar import check_bins
-from .harmonics import SteerableBasis
-from .turning_conv import Grid, Parts, TurningConv
+from .bases.harmonics import SteerableBasis
+from .rotation_conv import Grid, Parts, RotationConv
 
 
-def _parts(like: Tensor, basis: SteerableBasis, grid: Grid, bins: int) -> Parts:
+def _build_parts(like: Tensor, basis: SteerableBasis, grid: Grid, bins: int) -> Parts:
     windows = grid.windows(SteerableBasis.stages, basis, like)
     return Parts(
         windows, OrientationPooling(constant(SteerableBasis.probes, basis, bins, like=like))
     )
 
 
-class SteerableCliffordConv2d(TurningConv):
-    """Matches each filter at ``bins`` angles, and puts out the best match as a vector.
+class SteerableCliffordConv2d(RotationConv):
+    """Matches each filter at ``bins`` angles, and returns the best match as a vector.
 
-    (N, C, 2, H, W) to (N, C', 2, H', W'). A quarter turn of the input turns the output's grid
-    and vectors, at any image size. Other turns hold as well as the pixels allow.
+    Maps (N, C, 2, H, W) to (N, C', 2, H', W'). Rotating the input by 90° rotates the output's grid
+    and vectors, at any image size. Other angles hold as well as the pixels allow.
 
-    After Georgiou, "Clifford convolution inspired orientation equivariant CNNs", but with
-    filters of rings and harmonics, whose response at any angle needs no turned copy. The
+    It follows Georgiou, "Clifford convolution inspired orientation equivariant CNNs", but with
+    filters of rings and harmonics, whose response at any angle needs no rotated copy. The
     weight is (C', C, terms, 2) and does not depend on ``bins`` or ``refine``.
 
     Args:
-        bins: How many angles to probe; a multiple of 4.
+        bins: The number of angles to probe, a multiple of 4.
         stride: The step between windows, which stay centred on the image.
         in_frequency: 1 for vectors, or 0 for (N, C, H, W) scalars such as an image.
         refine: How to find the angle between probes: ``"parabola"`` through the winner's
-            neighbours, which never jumps, or ``"clifford"``, the chapter's atan2(conv2, conv0).
+            neighbours, which never jumps, or ``"clifford"``, Georgiou's atan2(conv2, conv0).
     """
 
     def __init__(
@@ -70,7 +70,7 @@ class SteerableCliffordConv2d(TurningConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.checked(x, 2) if self.in_frequency else self.checked(x)
-        return self.convolve(x, _parts, self.bins)
+        return self.convolve(x, _build_parts, self.bins)
 
     def extra_repr(self) -> str:
         return (

@@ -8,23 +8,22 @@ from torch import Tensor, nn
 from ..ops.checks import check_int, check_tensor
 from ..ops.constants import constant
 from ..ops.dense_conv import Convolution, Geometry, dense_conv
-from ..ops.finish import Synthesis
+from ..ops.fused.epilogue import OutputTransform
+from ..ops.fused.stencil import stencil
+from ..ops.fused.windows import Windows
 from ..ops.layout import as_image
 from ..ops.library import has_kernels, simd_lanes
-from ..ops.orientation import OrientationPooling, check_refine
+from ..ops.orientation import OrientationPooling, check_refine, max_orientation_pool
 from ..ops.polar import MAX_BINS
-from ..ops.stencil import stencil
-from ..ops.strongest_slice import strongest_slice
-from ..ops.windows import Windows
+from .bases.spectra import GroupBasis
 from .grid import centre_on_grid
-from .spectra import GroupBasis
-from .turning_conv import Grid, Parts, TurningConv
+from .rotation_conv import Grid, Parts, RotationConv
 
 MAX_ORIENTATIONS = 64
-#: Orientations times kernel size. Beyond it a group convolution's tables take gigabytes.
+#: Above this many orientations times kernel size, a group convolution's tables take gigabytes.
 MAX_SPAN = 1024
 #: The largest table from which a narrow layer expands its filters.
-_MAX_TURNED_TAPS = 1 << 22
+_MAX_ROTATED_TAPS = 1 << 22
 
 
 def _windows(like: Tensor, basis: GroupBasis, grid: Grid) -> Windows:
@@ -35,17 +34,17 @@ def _windows(like: Tensor, basis: GroupBasis, grid: Grid) -> Windows:
     )
 
 
-def _slices(like: Tensor, basis: GroupBasis, grid: Grid) -> Parts:
-    finish = Synthesis(stencil(GroupBasis.synthesis, basis, like=like))
-    return Parts(_windows(like, basis, grid), finish)
+def _slice_parts(like: Tensor, basis: GroupBasis, grid: Grid) -> Parts:
+    epilogue = OutputTransform(stencil(GroupBasis.synthesis, basis, like=like))
+    return Parts(_windows(like, basis, grid), epilogue)
 
 
-def _vectors(like: Tensor, basis: GroupBasis, grid: Grid, bins: int, conv2: bool) -> Parts:
-    finish = OrientationPooling(constant(GroupBasis.probes, basis, bins, conv2, like=like))
-    return Parts(_windows(like, basis, grid), finish)
+def _vector_parts(like: Tensor, basis: GroupBasis, grid: Grid, bins: int, conv2: bool) -> Parts:
+    epilogue = OrientationPooling(constant(GroupBasis.probes, basis, bins, conv2, like=like))
+    return Parts(_windows(like, basis, grid), epilogue)
 
 
-class _SpectralConv(TurningConv):
+class _SpectralConv(RotationConv):
     """Mixes channels frequency by frequency, with a (C', features, C) weight."""
 
     def __init__(
@@ -78,9 +77,9 @@ class _SpectralConv(TurningConv):
 class SteerableGroupConv2d(_SpectralConv):
     """The convolution over positions and orientations of Weiler et al.'s SFCNN.
 
-    (N, C, G, H, W) to (N, C', G, H', W'). Slice g answers the filter turned by g / G of a turn,
-    so turning the image by 1 / G turns the grid and rolls G by +1. That is exact for half and
-    quarter turns, at any image size, and as good as the pixels allow for the others.
+    Maps (N, C, G, H, W) to (N, C', G, H', W'). Slice g is the response to the filter rotated by
+    g x 360° / G, so rotating the image by 360° / G rotates the grid and rolls G by +1. That is
+    exact for multiples of 90°, at any image size, and as good as the pixels allow otherwise.
 
     Args:
         orientations: G, from 2 to 64.
@@ -106,46 +105,46 @@ class SteerableGroupConv2d(_SpectralConv):
     def forward(self, x: Tensor) -> Tensor:
         x = self.checked(x) if self.lifts else self.checked(x, self.orientations)
         if not (has_kernels(x) and x.is_cpu and x.dtype == torch.float32 and self._is_narrow()):
-            return self.convolve(x, _slices, bias=self.bias)
+            return self.convolve(x, _slice_parts, bias=self.bias)
         x, padding = centre_on_grid(x, self.kernel_size, self.stride, self.padding)
 
         def expand(weight: Tensor, bias: Tensor | None) -> Convolution:
-            table = constant(GroupBasis.turned_filters, self.basis, like=weight)
+            table = constant(GroupBasis.rotated_filters, self.basis, like=weight)
             bank = torch.einsum("ofc,fhyxg->hoyxgc", weight, table).flatten(4).flatten(0, 1)
             geometry = Geometry((self.stride,) * 2, (padding,) * 2, (1, 1))
             return dense_conv(bank.permute(0, 3, 1, 2), bias, geometry, self.orientations)
 
-        return self._memo.get(expand, padding, self.weight, self.bias)(as_image(x))
+        return self._filter_cache.get(expand, padding, self.weight, self.bias)(as_image(x))
 
     def _is_narrow(self) -> bool:
         """Whether channels fill so little of a SIMD pack that expanded filters are faster."""
         size, inputs, slices = self.basis
         products = self.in_channels * self.out_channels * slices / simd_lanes()
         faster = not self.training and products * size**2 <= 300 if self.lifts else products <= 18
-        return faster and self.weight.shape[1] * slices * inputs * size**2 <= _MAX_TURNED_TAPS
+        return faster and self.weight.shape[1] * slices * inputs * size**2 <= _MAX_ROTATED_TAPS
 
 
 class SteerableLiftingConv2d(SteerableGroupConv2d):
-    """The same from an image, (N, C, H, W), to (N, C', G, H', W')."""
+    """Lifts an (N, C, H, W) image to (N, C', G, H', W'), and is otherwise like its base class."""
 
     lifts = True
 
 
 class CliffordOrientationPool(_SpectralConv):
-    """(N, C, G, H, W) to (N, C', 2, H, W). Rolling G by +1 turns the vectors by 1 / G of a turn.
+    """Maps (N, C, G, H, W) to (N, C', 2, H, W). Rolling G by +1 rotates the vectors by 360° / G.
 
     Each output channel has a learned pattern over the input's channels and orientations. Its
-    vector points at the angle, between slices too, by which the pattern must turn to match best.
+    vector points at the angle, between slices too, by which the pattern must rotate to match best.
 
-    Frequency f of a channel's slices is a vector that turns f times as fast as the image, and
+    Frequency f of a channel's slices is a vector that rotates f times as fast as the image, and
     the pattern has a free vector to meet each. Vectors made by giving each slice its own
     direction would be parallel to a filter's made the same way, and leave conv2 at zero.
 
     Args:
-        orientations: G. Probes must fall on every slice and every quarter turn, so G is at
+        orientations: G. Probes must fall on every slice and every right angle, so G is at
             least 3 and its least common multiple with 4 at most 64.
         refine: How to find the angle between probes: ``"parabola"`` through the winner's
-            neighbours, or ``"clifford"``, the chapter's atan2(conv2, conv0), which learns angles
+            neighbours, or ``"clifford"``, Georgiou's atan2(conv2, conv0), which learns angles
             more slowly.
     """
 
@@ -164,7 +163,7 @@ class CliffordOrientationPool(_SpectralConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.checked(x, self.orientations)
-        return self.convolve(x, _vectors, self.bins, self.refine == "clifford")
+        return self.convolve(x, _vector_parts, self.bins, self.refine == "clifford")
 
     def extra_repr(self) -> str:
         return (
@@ -174,12 +173,12 @@ class CliffordOrientationPool(_SpectralConv):
 
 
 class MaxOrientationPool(nn.Module):
-    """(N, C, G, H, W) to (N, C, 2, H, W): the largest slice, if positive, along its own angle.
+    """Maps (N, C, G, H, W) to (N, C, 2, H, W): the largest slice, if positive, at its own angle.
 
-    Rolling G by +1 turns the vectors by 1 / G of a turn. Slices that tie to rounding share the
+    Rolling G by +1 rotates the vectors by 360° / G. Slices that tie to rounding share the
     vector, so it vanishes on a symmetric patch. The angle has no gradient.
     """
 
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", "C", "G", "H", "W")
-        return strongest_slice(x)
+        return max_orientation_pool(x)

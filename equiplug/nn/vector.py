@@ -1,6 +1,6 @@
 """Normalisation, activation and dropout of (N, C, 2, H, W) vector fields.
 
-Each decides by lengths alone, so all commute with a quarter turn of the field.
+Each depends on lengths alone, so all commute with a rotation of the field by 90°.
 """
 
 import torch
@@ -9,17 +9,17 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor, match_weight
 from ..ops.constants import table_dtype
-from ..ops.lengths import lengths, stretch
+from ..ops.vectors import lengths, set_lengths
 
 
 def vector_lengths(x: Tensor) -> Tensor:
-    """(N, C, 2, H, W) to (N, C, H, W) scalars. A zero vector gets a zero gradient."""
+    """Maps (N, C, 2, H, W) to (N, C, H, W) lengths. A zero vector gets a zero gradient."""
     check_tensor(x, "x", "N", "C", 2, "H", "W")
     return lengths(x)
 
 
 class VectorBatchNorm2d(nn.Module):
-    """Rescales each channel to a learned root-mean-square length. A shift has a direction."""
+    """Rescales each channel to a learned RMS length. A bias would favour one direction."""
 
     running_var: Tensor
 
@@ -44,7 +44,7 @@ class VectorBatchNorm2d(nn.Module):
 
 
 class MagnitudeBatchNorm2d(nn.Module):
-    """Full batch normalisation of the vectors' lengths, and a ReLU, since a length has no sign.
+    """Batch-normalises the vectors' lengths, and applies a ReLU, since a length has no sign.
 
     A zero vector has no direction to grow in, and stays zero. It wraps a ``BatchNorm2d``, so
     tools that freeze or synchronise those find it.
@@ -57,7 +57,7 @@ class MagnitudeBatchNorm2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", self.bn.num_features, 2, "H", "W")
         x = match_weight(x, self.bn.weight)
-        return stretch(x, self.bn(lengths(x)))
+        return set_lengths(x, self.bn(lengths(x)))
 
 
 class WindowNorm2d(nn.Module):
@@ -93,7 +93,7 @@ class VectorReLU(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", len(self.threshold), 2, "H", "W")
         x = match_weight(x, self.threshold)
-        return stretch(x, lengths(x) - self.threshold.abs().view(-1, 1, 1))
+        return set_lengths(x, lengths(x) - self.threshold.abs().view(-1, 1, 1))
 
 
 class VectorDropout(nn.Module):

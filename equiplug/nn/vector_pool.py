@@ -1,9 +1,9 @@
-"""Spatial pooling of (N, C, 2, H, W) vector fields, which commutes with a quarter turn."""
+"""Spatial pooling of (N, C, 2, H, W) vector fields, which commutes with a rotation by 90°."""
 
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor
-from ..ops.longest import longest
+from ..ops.vectors import vector_max_pool
 from .grid import average, centred_window
 
 
@@ -24,18 +24,18 @@ class _VectorPool(nn.Module):
 
 
 class VectorAvgPool2d(_VectorPool):
-    """The mean vector of each window. Windows grow by what the stride would leave out."""
+    """Takes the mean vector of each window. Windows grow by what the stride leaves out."""
 
     def forward(self, x: Tensor) -> Tensor:
         return average(x, self._window(x), self.stride)
 
 
 class VectorMaxPool2d(_VectorPool):
-    """The longest vector of each window. Windows grow by what the stride would leave out.
+    """Takes the longest vector of each window. Windows grow by what the stride leaves out.
 
     Vectors within 1% of the longest are blended, because choosing among ties, as on a
     symmetric patch, would favour one direction.
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        return longest(x, self._window(x), self.stride)
+        return vector_max_pool(x, self._window(x), self.stride)

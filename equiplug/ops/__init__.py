@@ -1,4 +1,4 @@
-"""Autograd functions over the compiled kernels, each beside its plain-PyTorch definition."""
+"""The public ops. Each has compiled kernels, and a reference implementation in plain PyTorch."""
 
 from .coset_pool import GroupCosetAvgPool, GroupCosetMaxPool, coset_avg_pool, coset_max_pool
 from .fourier import (

@@ -6,13 +6,15 @@ from the reference implementation: :func:`~.library.has_kernels` sends forward m
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .library import definitions, has_kernels, needs_gradient
+from .layout import empty_sites_like, with_layout_of
+from .library import definitions, has_kernels, kernels, needs_gradient
 
 Gradients = Sequence[Tensor | None]
 
@@ -24,7 +26,7 @@ class Op(ABC):
     is_linear = False
 
     @abstractmethod
-    def definition(self, *inputs: Any, **kwargs: Any) -> Tensor:
+    def reference(self, *inputs: Any, **kwargs: Any) -> Tensor:
         """Computes the output in plain PyTorch."""
 
     @abstractmethod
@@ -37,7 +39,7 @@ class Op(ABC):
 
     def __call__(self, x: Tensor, *others: Tensor | None) -> Tensor:
         if not has_kernels(x):
-            return self.definition(x, *others)
+            return self.reference(x, *others)
         if needs_gradient(x, *others):
             return _OpFunction.apply(self, x, *others)
         return self.forward((x, *others), training=False)[0]
@@ -63,7 +65,7 @@ class _OpFunction(torch.autograd.Function):
         with torch.enable_grad(), definitions(), torch.autocast(grad.device.type, enabled=False):
             # The views keep these gradients partial where one input was computed from another.
             inputs: list = [x if x is None else x.view_as(x) for x in saved[: len(needed)]]
-            out = op.definition(*inputs)
+            out = op.reference(*inputs)
         wanted = [x for x, need in zip(inputs, needed, strict=True) if need]
         grads = iter(torch.autograd.grad(out, wanted, grad, create_graph=create_graph))
         return None, *(next(grads) if need else None for need in needed)
@@ -76,3 +78,35 @@ def _has_memory(grad: Tensor) -> bool:
     except RuntimeError:
         return False
     return True
+
+
+@dataclass
+class KernelPair(Op):
+    """Runs ``name(*inputs, *settings, out)``, whose backward kernel needs only the inputs.
+
+    That kernel is ``name_backward(grad, *inputs, *settings, *grads)``. The inputs are
+    (N, C, G, H, W) and of one dtype, and the output has ``components`` in place of G.
+    """
+
+    name: str
+    #: The reference implementation, which takes the inputs and then the settings.
+    function: Callable[..., Tensor]
+    components: int
+    settings: tuple = ()
+    #: The height and width of the output, if they are not those of the inputs.
+    size: Sequence[int] | None = None
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        return self.function(*inputs, *self.settings)
+
+    def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
+        out = empty_sites_like(inputs[0], self.components, size=self.size)
+        operands = (with_layout_of(x, inputs[0]) for x in inputs)
+        getattr(kernels(), self.name)(*operands, *self.settings, out)
+        return out, ()
+
+    def backward(self, grad: Tensor, saved: Sequence, needed: Sequence[bool]) -> Gradients:
+        grads = [empty_sites_like(saved[0], x.shape[2]) for x in saved]
+        operands = (with_layout_of(x, saved[0]) for x in (grad, *saved))
+        getattr(kernels(), f"{self.name}_backward")(*operands, *self.settings, *grads)
+        return grads

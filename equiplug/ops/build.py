@@ -1,8 +1,11 @@
-"""How the kernels are compiled. ``setup.py`` and the first-use build share this recipe."""
+"""Compiles the kernels. ``setup.py`` runs this file too, so it imports nothing of ours."""
 
 import hashlib
+import logging
 import os
+import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +25,7 @@ def wants_cuda() -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Sources and flags for the ``csrc`` folder at ``root``."""
+    """The sources and flags for the ``csrc`` folder at ``root``."""
 
     root: Path
     cuda: bool
@@ -34,7 +37,7 @@ class Recipe:
 
     @property
     def name(self) -> str:
-        """Differs between any two builds that cannot stand in for each other."""
+        """The library's name, which differs between builds that cannot replace each other."""
         digest = hashlib.sha256(f"{torch.__version__} {self.cxx_flags}".encode())
         for path in self._files():
             digest.update(path.read_bytes())
@@ -55,3 +58,56 @@ class Recipe:
 
     def _files(self) -> list[Path]:
         return sorted(p for p in self.root.rglob("*") if p.suffix in (".h", ".cpp", ".cu"))
+
+
+class NoCompiler(OSError):
+    def __init__(self, compiler: str) -> None:
+        self.cause = f"equiplug must compile its kernels for this torch, and finds no {compiler}"
+        self.fix = "sudo apt-get install g++  # or: conda install -c conda-forge cxx-compiler"
+        super().__init__(f"{self.cause}. Install one, or name it in CXX: {self.fix}")
+
+
+def compile_and_load(recipe: Recipe, folder: Path) -> Path:
+    """Builds in a scratch folder and then renames, so no process ever finds half a library.
+
+    Other processes wait for the first. The system frees the lock if its holder is killed.
+    """
+    from filelock import FileLock
+
+    library = folder / f"{recipe.name}.so"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if library.is_file():
+            torch.ops.load_library(str(library))
+            return library
+        for leftover in folder.glob("building-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        with tempfile.TemporaryDirectory(prefix="building-", dir=folder) as scratch:
+            _build(recipe, scratch)
+            Path(scratch, library.name).replace(library)
+    return library
+
+
+def _build(recipe: Recipe, folder: str) -> None:
+    import ninja
+    from torch.utils.cpp_extension import load
+
+    compiler = os.environ.get("CXX") or "c++"
+    if not shutil.which(compiler.split()[0]):
+        raise NoCompiler(compiler)
+    logging.getLogger("equiplug").warning(
+        "equiplug: compiling the kernels for torch %s into %s (once, a minute or two)",
+        torch.__version__,
+        Path(folder).parent,
+    )
+    # torch looks for ninja on the PATH, which lacks it unless the environment is activated.
+    os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), ninja.BIN_DIR])
+    load(
+        recipe.name,
+        recipe.sources,
+        extra_cflags=recipe.cxx_flags,
+        extra_cuda_cflags=recipe.nvcc_flags,
+        extra_ldflags=recipe.link_flags,
+        build_directory=folder,
+        is_python_module=False,
+    )

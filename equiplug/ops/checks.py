@@ -11,7 +11,7 @@ _DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def check_tensor(tensor: Tensor, name: str, *shape: int | str) -> None:
-    """Requires a floating-point tensor of this shape, in which a letter matches any size."""
+    """Requires a floating-point tensor of this shape. A string in the shape matches any size."""
     if not isinstance(tensor, Tensor) or tensor.dtype not in _DTYPES:
         found = tensor.dtype if isinstance(tensor, Tensor) else type(tensor).__name__
         raise TypeError(
@@ -46,7 +46,7 @@ def check_covers(x: Tensor, window: Sequence[int], padding: Sequence[int] = (0, 
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
-    """The dtype of a matrix product of ``x``: its own, or the one that autocast imposes."""
+    """Returns the dtype of a matrix product of ``x``, which autocast may have changed."""
     empty = x.new_empty(0, 0)
     return torch.mm(empty, empty).dtype
 

@@ -1,4 +1,4 @@
-"""How Georgiou's layer turns responses into a vector (his Sections 5.3 and 5.4)."""
+"""The epilogue of Georgiou's layer, which makes a vector from responses (Sections 5.3, 5.4)."""
 
 import math
 from dataclasses import dataclass
@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 
 from .constants import constant
-from .finish import Arguments, VectorStep
+from .fused.epilogue import EpilogueArguments, VectorEpilogue
 from .polar import direction_table, tiny
-from .turned import PRODUCTS, ties, turned_responses
+from .rotated_responses import PRODUCTS, rotated_responses, ties
 
 
 @dataclass(frozen=True)
-class CliffordStep(VectorStep):
-    """Takes the products of a filter that gives conv2, and then of ``bins / 4`` turned filters.
+class CliffordStep(VectorEpilogue):
+    """Takes the products of a filter that gives conv2, and then of ``bins / 4`` rotated filters.
 
-    The first is the filter with its vectors, but not its grid, turned by a quarter.
+    The filter for conv2 has its vectors, but not its grid, rotated by a right angle.
     """
 
     bins: int
@@ -29,12 +29,12 @@ class CliffordStep(VectorStep):
     def coefficients(self) -> int:
         return PRODUCTS * (self.bins // 4 + 1)
 
-    def definition(self, x: Tensor) -> Tensor:
-        turns = turned_responses(x)
-        conv0, probe = turns[:, :, :, 1].max(dim=2, keepdim=True)
-        conv2 = turns[:, :, :, 0].gather(2, probe)
+    def reference(self, x: Tensor) -> Tensor:
+        rotated = rotated_responses(x)
+        conv0, probe = rotated[:, :, :, 1].max(dim=2, keepdim=True)
+        conv2 = rotated[:, :, :, 0].gather(2, probe)
         silent = torch.maximum(conv0.abs(), conv2.abs()) < max(self.threshold, tiny(conv0))
-        silent |= ties(turns[:, :, :, 1], probe)
+        silent |= ties(rotated[:, :, :, 1], probe)
         residual = torch.atan2(conv2, conv0.masked_fill(silent, 1))  # Eq. 5.1 and 5.10
         silent = silent | (residual.abs() > self.max_angle)
         phi = residual + probe.to(residual.dtype) * (math.pi / 2)
@@ -42,7 +42,7 @@ class CliffordStep(VectorStep):
         step = 2 * math.pi / self.bins
         nearest = (phi.detach() / step).round()
         epsilon = phi - nearest * step
-        responses = turns[:, :, :, 1:].flatten(2, 3)
+        responses = rotated[:, :, :, 1:].flatten(2, 3)
         before, at, after = (
             responses.gather(2, (nearest.long() + offset) % self.bins) for offset in (-1, 0, 1)
         )
@@ -57,6 +57,6 @@ class CliffordStep(VectorStep):
         vectors = length.masked_fill(silent, 0) * torch.cat([phi.cos(), phi.sin()], dim=2)
         return vectors.to(x.dtype)
 
-    def arguments(self, like: Tensor) -> Arguments:
+    def arguments(self, like: Tensor) -> EpilogueArguments:
         settings = [self.max_angle, self.threshold, float(self.taylor), float(self.rectify)]
         return "clifford_step", [constant(direction_table, self.bins, like=like)], settings

@@ -1,4 +1,4 @@
-"""Fixed tables: built once in float64, and cast where they are used.
+"""Fixed tables, which are built once in float64 and cast where they are used.
 
 They are not module buffers, because ``model.float().double()`` would round a buffer and cost
 the symmetry nine digits.
@@ -19,17 +19,12 @@ T = TypeVar("T")
 
 
 def table_dtype(dtype: torch.dtype) -> torch.dtype:
-    """Kernels compute on half-precision features in float32."""
+    """Returns the dtype that kernels compute in, which is float32 for half precision."""
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def as_table(table: Tensor, like: Tensor) -> Tensor:
-    """``table`` as a kernel that works on ``like`` reads it."""
-    return table.to(table_dtype(like.dtype)).contiguous()
-
-
-def without_dust(table: Tensor) -> Tensor:
-    """Kernels skip exact zeros, and cos(pi / 2) is not one."""
+def flush_to_zero(table: Tensor) -> Tensor:
+    """Zeroes rounding errors such as cos(pi / 2), because the kernels skip only exact zeros."""
     return table.masked_fill(table.abs() < 1e-14, 0)
 
 
@@ -40,18 +35,18 @@ def building_tables() -> Iterator[None]:
         yield
 
 
-def remembered(method: Callable[[Any], T]) -> T:
-    """A cached property of a basis. Bases are named tuples, which ``torch.compile`` can fold."""
+def cached_property(method: Callable[[Any], T]) -> T:
+    """Caches a property of a named tuple. Bases are those, so ``torch.compile`` can fold them."""
     return cast(T, property(functools.cache(method)))
 
 
 def constant(build: Callable[..., Tensor], *args: Any, like: Tensor) -> Tensor:
-    """The cached ``build(*args)``, ready for kernels that work on ``like``. Do not modify it."""
+    """Returns the cached ``build(*args)``, cast for kernels on ``like``. Do not modify it."""
     key = build, args, table_dtype(like.dtype), like.device
     return getattr(_pinned, _pin(*key)) if is_compiling() else _cached(*key)
 
 
-#: The tables of compiled graphs, which can read an attribute but cannot build a table.
+#: Holds the tables of compiled graphs, which can read an attribute but cannot build a table.
 _pinned = SimpleNamespace()
 
 
@@ -61,7 +56,7 @@ def _pin(*key: Any) -> str:
     return name
 
 
-# What torch.compiler.assume_constant_result does, without its seconds of imports.
+# This is what torch.compiler.assume_constant_result does, but that takes seconds to import.
 _pin._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
@@ -70,4 +65,4 @@ def _cached(
     build: Callable[..., Tensor], args: tuple, dtype: torch.dtype, device: torch.device
 ) -> Tensor:
     with building_tables():
-        return without_dust(build(*args)).to(device, dtype).contiguous()
+        return flush_to_zero(build(*args)).to(device, dtype).contiguous()

@@ -14,7 +14,7 @@ Convolution = Callable[[Tensor], Tensor]
 
 
 class Geometry(NamedTuple):
-    """As in ``torch.nn.Conv2d``, each as (vertical, horizontal)."""
+    """These arguments of ``torch.nn.Conv2d``, each as a (vertical, horizontal) pair."""
 
     stride: tuple[int, int]
     padding: tuple[int, int]
@@ -24,14 +24,14 @@ class Geometry(NamedTuple):
 def dense_conv(
     bank: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
 ) -> Convolution:
-    """From a 4-D image to (N, C', G, H', W'), by G x C' filters."""
+    """Returns the convolution of a 4-D image by G x C' filters, which gives (N, C', G, H', W')."""
     bias = None if bias is None else bias.repeat(rotations)
     return lambda image: from_image(F.conv2d(image, bank, bias, *geometry), rotations)
 
 
 @dataclass(frozen=True)
 class Dense:
-    """The definition: output slice g convolves with the weight rolled by g along its group axis."""
+    """The reference implementation: output slice g uses the weight rolled by g along G."""
 
     geometry: Geometry
 

@@ -12,19 +12,19 @@ from torch import Tensor, nn
 
 from .checks import check_int, check_tensor
 from .constants import constant
-from .stencil import Stencil, stencil
+from .fused.stencil import Stencil, stencil
 from .transform import analyse, synthesise
 
 ANALYSIS, FILTERS, SYNTHESIS = range(3)
 
 
 def product_count(n: int) -> int:
-    """F, the number of real products for a group of n elements."""
+    """Returns F, the number of real products for a group of n elements."""
     return n + (n - 1) // 2
 
 
 def fourier_tables(n: int) -> Tensor:
-    """(3, F, n) in float64, indexed by ``ANALYSIS``, ``FILTERS`` and ``SYNTHESIS``."""
+    """Returns a (3, F, n) table, indexed by ``ANALYSIS``, ``FILTERS`` and ``SYNTHESIS``."""
     products = []
     for frequency in range(n // 2 + 1):
         phase = torch.arange(n, dtype=torch.float64) * (2 * math.pi * frequency / n)
@@ -47,20 +47,20 @@ def fourier_stencil(n: int, which: int, like: Tensor) -> Stencil:
 
 
 def fourier_filters(weight: Tensor) -> Tensor:
-    """(C', C, G, k, k) to (F, C', k, k, C): the filter of each product."""
+    """Maps a (C', C, G, k, k) weight to (F, C', k, k, C), with one filter for each product."""
     table = constant(fourier_tables, weight.shape[2], like=weight)[FILTERS].to(weight.dtype)
     return torch.einsum("fg,ocgyx->foyxc", table, weight)
 
 
 def group_fourier_analysis(x: Tensor) -> Tensor:
-    """(N, C, G, H, W) to (N, C, F, H, W): the factors that the transformed filters multiply."""
+    """Maps (N, C, G, H, W) to the (N, C, F, H, W) factors that transformed filters multiply."""
     check_tensor(x, "x", "N", "C", "G", "H", "W")
     check_int(x.shape[2], "the size G of the group axis of x")
     return analyse(x, fourier_stencil(x.shape[2], ANALYSIS, x))
 
 
 def group_fourier_synthesis(products: Tensor, rotations: int) -> Tensor:
-    """(N, C, F, H, W) to (N, C, rotations, H, W): the group axis again, from the products."""
+    """Maps (N, C, F, H, W) products back to the group axis, as (N, C, rotations, H, W)."""
     check_int(rotations, "rotations")
     check_tensor(products, "products", "N", "C", product_count(rotations), "H", "W")
     return synthesise(products, fourier_stencil(rotations, SYNTHESIS, products))

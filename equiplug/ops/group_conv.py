@@ -19,31 +19,32 @@ from .fourier import (
     group_fourier_synthesis,
     product_count,
 )
+from .fused.winograd import BLOCKS, Winograd
 from .layout import as_image, from_image
 from .library import has_kernels
-from .winograd import BLOCKS, Winograd
 
-# What the steps cost, in multiplications of a matrix product. Fitted with AVX2; with AVX-512 the
-# choice is 2% from the best on average.
-_MOVE = {1: 12, 2: 25, 4: 31, 5: 40}  # a feature's pass through the transform of each block
-_SPECTRUM = 19  # a pixel's value through the Fourier transform, on whole packs of channels
-_READ, _MAKE = 15, 61  # a transformed weight's trip from memory; making it, and its gradient
-_MATRIX = 1e4  # starting a product
-_DENSE_WEIGHT, _DENSE_PIXEL, _DENSE_CALL = 2, 13, 3e6  # torch's convolution; the first is a factor
-#: The launches of analysis and synthesis on a GPU. An estimate: no GPU has timed it.
+# These are the costs of the steps, in units of one multiplication in a GEMM. They were fitted with
+# AVX2. With AVX-512, the form that they choose is 2% slower than the best on average.
+_MOVE = {1: 12, 2: 25, 4: 31, 5: 40}  # Transforming one feature, by Winograd block size.
+_SPECTRUM = 19  # Fourier-transforming one value, where the channels fill whole SIMD packs.
+_READ, _MAKE = 15, 61  # Reading a transformed weight, and making it with its gradient.
+_MATRIX = 1e4  # Starting one GEMM.
+# torch's convolution multiplies a weight's cost by a factor, and adds one per value and per call.
+_DENSE_WEIGHT, _DENSE_PIXEL, _DENSE_CALL = 2, 13, 3e6
+#: Launching both transforms on a GPU. This is an estimate, since no GPU has timed it.
 _LAUNCHES = 2e9
 
 
 @dataclass(frozen=True)
 class Fourier:
-    """One grouped convolution between an analysis and a synthesis."""
+    """Runs one grouped convolution between a Fourier transform along G and its inverse."""
 
     geometry: Geometry
 
     def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
         rotations, count = weight.shape[2], product_count(weight.shape[2])
         bank = fourier_filters(weight).flatten(0, 1).permute(0, 3, 1, 2)
-        if bias is not None:  # a constant over G has frequency 0, which is the first product
+        if bias is not None:  # A constant over G has frequency 0, which is the first product.
             bias = F.pad(bias, (0, len(bank) - len(bias)))
 
         def convolve(x: Tensor) -> Tensor:
@@ -58,9 +59,9 @@ Form = Dense | Fourier | Winograd
 
 
 def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -> Form:
-    """Only C', k and k of the weight's shape count.
+    """Returns the form with the lowest estimated cost.
 
-    Rounding the Fourier basis to TF32 or half precision does not commute with a roll, where
+    Rounding the Fourier basis to TF32 or half precision does not commute with a roll, whereas
     rounding the dense form does. So under those precisions only training leaves the dense form.
     """
     dtype, cpu = x.dtype, x.is_cpu
@@ -99,7 +100,7 @@ def _cheapest(
     def fused(block: int, matrices: int, depth: int) -> float:
         windows = images * math.prod(math.ceil(side / block) for side in grid)
         moved: float = (taps > 1) * _MOVE[block] * (depth * inputs + outputs)
-        if training and depth > 9:  # large windows add their gradients to the same pixels in turn
+        if training and depth > 9:  # The gradients of large windows overlap, and add up slowly.
             moved *= 1.6
         per_row = windows * _padded(outputs) + per_weight * outputs
         return (
@@ -112,7 +113,7 @@ def _cheapest(
         Dense(geometry): by_torch(rotations * taps, rotations * outputs) + call
     }
     square = all(a == b for a, b in (size, *geometry))
-    small = size[0] <= 7 and rotations <= 16  # the tables grow with the square of both
+    small = size[0] <= 7 and rotations <= 16  # The tables grow with the square of both.
     if cpu and not rounded and square and small and geometry.dilation == (1, 1):
         layout = size[0], geometry.stride[0], geometry.padding[0]
         costs[Winograd(1, *layout)] = fused(1, products, taps)
@@ -125,10 +126,10 @@ def _cheapest(
 
 
 def _padded(channels: int) -> int:
-    """To whole packs of AVX2."""
+    """Rounds up to whole AVX2 packs."""
     return math.ceil(channels / 8) * 8
 
 
 def _slowdown(channels: int) -> int:
-    """Of a transform whose channels fill half a pack, or less."""
+    """Returns how much slower a transform is when its channels leave most of a pack empty."""
     return 1 if channels >= 8 else 2 if channels >= 4 else 5

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from .library import has_kernels
 
-# Axes from outermost to innermost.
+#: A layout lists the axes from outermost to innermost.
 Layout = tuple[int, ...]
-#: What layers put out: a pixel's G x C values lie together, as in a channels-last image.
+#: Layers return this layout. A pixel's G x C values lie together, as in a channels-last image.
 PIXEL_MAJOR: Layout = (0, 3, 4, 2, 1)
 CONTIGUOUS: Layout = (0, 1, 2, 3, 4)
 
@@ -23,38 +23,38 @@ def empty(
     return torch.empty_permuted(shape, layout, dtype=dtype or like.dtype, device=like.device)
 
 
-def same_sites(
+def empty_sites_like(
     x: Tensor, components: int, dtype: torch.dtype | None = None, size: Sequence[int] | None = None
 ) -> Tensor:
-    """An empty tensor with another G, and perhaps size, whose innermost axis is that of ``x``."""
+    """Returns an empty tensor laid out like ``x``, with another G and optionally another size."""
     n, c, _, *sides = x.shape
     return empty(x, (n, c, components, *(size or sides)), _layout_of(x), dtype)
 
 
-def laid_out_like(tensor: Tensor, x: Tensor) -> Tensor:
-    """``tensor`` with the innermost axis of ``x``, so that one SIMD loop can walk both."""
+def with_layout_of(tensor: Tensor, x: Tensor) -> Tensor:
+    """Gives ``tensor`` the innermost axis of ``x``, so that one SIMD loop can walk both."""
     if tensor is x or tensor.stride(_layout_of(x)[-1]) == 1:
         return tensor
     return empty(tensor, tensor.shape, _layout_of(x)).copy_(tensor)
 
 
 def channels_last(x: Tensor) -> Tensor:
-    """``x`` with its channels innermost."""
+    """Returns ``x`` with its channels innermost, copying it only if it must."""
     return x if x.stride(1) == 1 or x.shape[1] == 1 else empty(x, x.shape).copy_(x)
 
 
 def split_axis(x: Tensor, dim: int, outer: int, inner: int) -> Tensor:
-    """``unflatten``, whose ONNX form would fix the size of the image."""
+    """Does what ``unflatten`` does, but without fixing the size of the image in an ONNX graph."""
     return x.view(*x.shape[:dim], outer, inner, *x.shape[dim + 1 :])
 
 
 def _may_restride(x: Tensor) -> bool:
-    """One ``as_strided`` is quicker than several views, but its gradient and its graph are not."""
+    """One ``as_strided`` is quicker than several views, unless it is differentiated or traced."""
     return has_kernels(x) and not x.requires_grad
 
 
 def as_image(x: Tensor) -> Tensor:
-    """(N, C, G, H, W) as a channels-last (N, G x C, H, W); a view if ``x`` is pixel-major."""
+    """Maps (N, C, G, H, W) to a channels-last (N, G x C, H, W), by a view where it can."""
     if _may_restride(x):
         n, c, g, h, w = x.shape
         if x.stride() == (h * w * g * c, 1, c, w * g * c, g * c):
@@ -63,7 +63,7 @@ def as_image(x: Tensor) -> Tensor:
 
 
 def from_image(image: Tensor, components: int) -> Tensor:
-    """The inverse of :func:`as_image`."""
+    """Inverts :func:`as_image`."""
     if _may_restride(image):
         (n, c, h, w), (batch, step, row, pixel) = image.shape, image.stride()
         c //= components

@@ -1,4 +1,4 @@
-"""The angles that filters are tried at, for the ops that put out vectors."""
+"""The angles at which filters are probed, for the ops that return vectors."""
 
 import math
 
@@ -12,7 +12,7 @@ MAX_BINS = 64
 def check_bins(bins: int, name: str = "bins") -> None:
     if not isinstance(bins, int) or bins % 4 or not 0 < bins <= MAX_BINS:
         raise ValueError(
-            f"{name} must be a multiple of 4, so that a quarter turn maps probes to probes, "
+            f"{name} must be a multiple of 4, so that a 90° rotation maps probes to probes, "
             f"and at most {MAX_BINS}, not {bins!r}"
         )
 
@@ -22,20 +22,20 @@ def probe_angles(bins: int) -> Tensor:
 
 
 def directions(bins: int) -> Tensor:
-    """(bins, 2) unit vectors."""
+    """Returns the (bins, 2) unit vectors of the probes."""
     return torch.stack([probe_angles(bins).cos(), probe_angles(bins).sin()], dim=1)
 
 
 def direction_table(bins: int) -> Tensor:
-    """(2, MAX_BINS): :func:`directions` as the kernels look them up."""
+    """Returns :func:`directions` as the (2, MAX_BINS) table that the kernels read."""
     return F.pad(directions(bins).T, (0, MAX_BINS - bins))
 
 
 def direction_basis(bins: int) -> Tensor:
-    """(bins, 2, 1, 1): from a vector to its part along each direction."""
+    """Returns the (bins, 2, 1, 1) basis that projects a vector onto each direction."""
     return directions(bins)[..., None, None]
 
 
 def tiny(like: Tensor) -> float:
-    """Lengths and divisors under this count as zero: their squares would underflow."""
+    """Lengths and divisors under this count as zero, because their squares would underflow."""
     return 1e-150 if like.dtype == torch.float64 else 1e-18

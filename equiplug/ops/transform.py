@@ -1,7 +1,7 @@
-"""Analysis and synthesis: the first and last step of every fast layer.
+"""Analysis and synthesis, which are the input and output transforms as ops of their own.
 
-Analysis maps windows to features by a basis (see :mod:`.stencil`). Synthesis is the adjoint, so
-each is the other's backward pass.
+Analysis maps windows to features by a basis (see :mod:`.fused.stencil`). Synthesis is the adjoint,
+so each is the other's backward pass.
 """
 
 from collections.abc import Sequence
@@ -12,23 +12,24 @@ from torch import Tensor
 
 from .autograd import Gradients, Op
 from .checks import check_covers, check_device, check_int, check_tensor
-from .layout import empty, laid_out_like, split_axis
-from .stencil import MAX_SIZE, MAX_VALUES, Stencil, stencil_of
+from .fused.stencil import MAX_SIZE, MAX_VALUES, Stencil, stencil_of
+from .layout import empty, split_axis, with_layout_of
+from .library import kernels
 
 
-def analyse_definition(x: Tensor, basis: Tensor, stride: int = 1) -> Tensor:
+def analyse_reference(x: Tensor, basis: Tensor, stride: int = 1) -> Tensor:
     features = F.conv2d(x.flatten(0, 1), basis.to(x.dtype), stride=stride)
     return split_axis(features, 0, *x.shape[:2])
 
 
-def synthesise_definition(features: Tensor, basis: Tensor, stride: int = 1) -> Tensor:
+def synthesise_reference(features: Tensor, basis: Tensor, stride: int = 1) -> Tensor:
     x = F.conv_transpose2d(features.flatten(0, 1), basis.to(features.dtype), stride=stride)
     return split_axis(x, 0, *features.shape[:2])
 
 
 @dataclass
 class _Transform(Op):
-    """Analysis of an image of this ``size``, or with ``adjoint`` its synthesis."""
+    """Analyses an image of this ``size``, or with ``adjoint`` synthesises one."""
 
     stencil: Stencil
     stride: int
@@ -36,8 +37,8 @@ class _Transform(Op):
     adjoint: bool
     is_linear = True
 
-    def definition(self, x: Tensor) -> Tensor:
-        function = synthesise_definition if self.adjoint else analyse_definition
+    def reference(self, x: Tensor) -> Tensor:
+        function = synthesise_reference if self.adjoint else analyse_reference
         return function(x, self.stencil.basis, self.stride)
 
     def forward(self, inputs: Sequence, training: bool) -> tuple[Tensor, Sequence]:
@@ -47,20 +48,21 @@ class _Transform(Op):
         return [(self._analyse if self.adjoint else self._synthesise)(grad)]
 
     def _analyse(self, x: Tensor) -> Tensor:
-        count, _, window, _ = self.stencil.basis.shape
+        (count, _, window, _), tables = self.stencil.basis.shape, self.stencil.tables
         sides = [(side - window) // self.stride + 1 for side in self.size]
         features = empty(x, (*x.shape[:2], count, *sides))
-        self.stencil.analyse(laid_out_like(x, features), self.stride, features)
+        kernels().analyse(with_layout_of(x, features), tables, window, self.stride, features)
         return features
 
     def _synthesise(self, features: Tensor) -> Tensor:
-        x = empty(features, (*features.shape[:2], self.stencil.basis.shape[1], *self.size)).zero_()
-        self.stencil.synthesise(laid_out_like(features, x), self.stride, x)
+        (_, components, window, _), tables = self.stencil.basis.shape, self.stencil.tables
+        x = empty(features, (*features.shape[:2], components, *self.size)).zero_()
+        kernels().synthesise(with_layout_of(features, x), tables, window, self.stride, x)
         return x
 
 
 def _checked(basis: Tensor | Stencil, stride: int, x: Tensor, name: str, axis: int) -> Stencil:
-    """``x`` holds one value for each entry of that axis of the basis."""
+    """Checks the arguments. The third axis of ``x`` must be as long as the basis's ``axis``."""
     table = basis.basis if isinstance(basis, Stencil) else basis
     check_tensor(table, "basis", "F", "G", "k", "k")
     check_tensor(table, "basis", "F", "G", table.shape[2], table.shape[2])
@@ -78,14 +80,14 @@ def _checked(basis: Tensor | Stencil, stride: int, x: Tensor, name: str, axis: i
 
 
 def analyse(x: Tensor, basis: Tensor | Stencil, stride: int = 1) -> Tensor:
-    """(N, C, G, H, W) to (N, C, F, H', W'): each unpadded window's features."""
+    """Maps (N, C, G, H, W) to (N, C, F, H', W'), the features of each unpadded window."""
     stencil = _checked(basis, stride, x, "x", axis=1)
     check_covers(x, stencil.basis.shape[2:])
     return _Transform(stencil, stride, x.shape[3:], adjoint=False)(x)
 
 
 def synthesise(features: Tensor, basis: Tensor | Stencil, stride: int = 1) -> Tensor:
-    """(N, C, F, H', W') to (N, C, G, H, W): the sum of the windows that the features weigh."""
+    """Maps (N, C, F, H', W') to (N, C, G, H, W), by summing the basis weighted by the features."""
     stencil = _checked(basis, stride, features, "features", axis=0)
     size = [(side - 1) * stride + stencil.basis.shape[2] for side in features.shape[3:]]
     return _Transform(stencil, stride, size, adjoint=True)(features)

@@ -23,7 +23,7 @@ def test_healthy(capsys):
     main(["doctor"])
     printed = capsys.readouterr().out
     assert "with ops" in printed
-    assert "6 layers match their definitions" in printed
+    assert "6 layers match their references" in printed
 
 
 def test_kernels_for_a_cpu_without_avx2():
@@ -62,13 +62,13 @@ def test_changed_torch_and_no_compiler(tmp_path, monkeypatch, capsys):
 
 
 def test_wrong_kernels(monkeypatch, capsys):
-    monkeypatch.setattr("equiplug.ops.coset_pool.coset_pool_definition", lambda x, _: x.mean(2))
-    assert "differ from their definitions: {'GroupCosetMaxPool'" in faults(capsys)
+    monkeypatch.setattr("equiplug.ops.coset_pool.coset_pool_reference", lambda x, _: x.mean(2))
+    assert "differ from their references: {'GroupCosetMaxPool'" in faults(capsys)
 
 
 COMPILE = """
 import sys, pathlib
-from equiplug.ops.library import Recipe, compile_and_load
+from equiplug.ops.build import Recipe, compile_and_load
 folder = pathlib.Path(sys.argv[1])
 compile_and_load(Recipe(folder / "csrc", cuda=False), folder / "cache")
 """

@@ -16,7 +16,7 @@ from helpers import (
 
 from equiplug import nn
 from equiplug.ops import group_conv as forms
-from equiplug.ops.winograd import BLOCKS, Winograd
+from equiplug.ops.fused.winograd import BLOCKS, Winograd
 
 
 def thesis_matrix(n, k):
@@ -80,7 +80,7 @@ def test_loads_published_weights_and_matches(
 @pytest.mark.parametrize(
     ("padding", "height", "width"), [(1, 7, 9), (0, 8, 6), (4, 1, 2), (1, 2, 1)]
 )
-def test_fast_forms_match_the_definition(layout, dtype, padding, height, width, device):
+def test_fast_forms_match_the_reference(layout, dtype, padding, height, width, device):
     shapes = (5, 9, 3, height, width), (10, 9, 3, 3, 3), (10,)
     x, weight, bias = (randn(*shape, device=device, dtype=dtype) for shape in shapes)
 
@@ -89,9 +89,9 @@ def test_fast_forms_match_the_definition(layout, dtype, padding, height, width, 
 
     for stride, blocks in [(1, (1, *BLOCKS)), (2, (1,))]:
         geometry = forms.Geometry((stride, stride), (padding, padding), (1, 1))
-        definition = partial(run, forms.Dense(geometry))
+        reference = partial(run, forms.Dense(geometry))
         for fast in (forms.Fourier(geometry), *(Winograd(b, 3, stride, padding) for b in blocks)):
-            assert_same_function(partial(run, fast), definition, LAYOUTS[layout](x), weight, bias)
+            assert_same_function(partial(run, fast), reference, LAYOUTS[layout](x), weight, bias)
 
 
 @pytest.mark.parametrize("n", [3, 4, 6])
@@ -148,7 +148,7 @@ def test_group_max_pool_pools_each_slice():
 
 
 def test_weights_for_another_group_are_refused():
-    with pytest.raises(ValueError, match="not a hue turn by 1/3"):
+    with pytest.raises(ValueError, match="not a hue shift by 1/3"):
         nn.CEConv2d(1, 3, 3, 4, 3).load_state_dict(nn.CEConv2d(1, 4, 3, 4, 3).state_dict())
 
 

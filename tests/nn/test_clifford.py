@@ -94,18 +94,18 @@ def test_rotconv_is_the_maximum_over_stacked_turns(size, bins, disc, device):
         (nn.CliffordConv2d, dict(correction="taylor", rectify=True)),
     ],
 )
-def test_kernels_match_the_definition(kind, settings, channels, layout, dtype, device):
+def test_kernels_match_the_reference(kind, settings, channels, layout, dtype, device):
     layer = kind(channels, 11, 5, 2, stride=2, **settings).to(device, dtype)
 
     def fast(x, weight):
         return functional_call(layer, dict(weight=weight), x)
 
-    def definition(x, weight):
+    def reference(x, weight):
         with definitions():
             return fast(x, weight)
 
     x = LAYOUTS[layout](randn(2, channels, 2, 9, 11, device=device, dtype=dtype))
-    assert_same_function(fast, definition, x, layer.weight)
+    assert_same_function(fast, reference, x, layer.weight)
 
 
 def angle_errors(noise, trials=1000):

@@ -13,9 +13,9 @@ from torch.utils.checkpoint import checkpoint
 from equiplug import nn, ops
 from equiplug.nn.plain import WinogradConv2d, use_winograd
 from equiplug.ops import constants, torch_internals
+from equiplug.ops.fused.winograd import Winograd
 from equiplug.ops.group_conv import Fourier
 from equiplug.ops.library import definitions, has_kernels
-from equiplug.ops.winograd import Winograd
 
 
 class Function(torch.nn.Module):

@@ -43,3 +43,11 @@ def test_other_convolutions_are_left_alone():
     settings = [{}, dict(stride=2), dict(dilation=2), dict(groups=2), dict(padding_mode="reflect")]
     network = with_winograd(Sequential(*(Conv2d(4, 4, 3, padding=1, **s) for s in settings)))
     assert list(map(type, network)) == [WinogradConv2d, *[Conv2d] * 4]
+
+
+def test_the_stock_layer_stays_if_its_class_cannot_be_swapped(monkeypatch):
+    class OtherLayout(Conv2d):
+        __slots__ = ("extra",)
+
+    monkeypatch.setattr("equiplug.nn.plain.WinogradConv2d", OtherLayout)
+    assert type(with_winograd(Conv2d(4, 4, 3, padding=1))) is Conv2d

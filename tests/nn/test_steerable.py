@@ -16,9 +16,9 @@ from helpers import (
 )
 
 from equiplug import nn
-from equiplug.nn.harmonics import ring_harmonic
+from equiplug.nn.bases.harmonics import ring_harmonic
 from equiplug.ops.library import definitions
-from equiplug.ops.orientation import orientation_pool_definition
+from equiplug.ops.orientation import orientation_pool_reference
 
 VARIANTS = {
     "parabola": dict(),
@@ -43,7 +43,7 @@ def stacked_conv(layer, x, weight):
     z = torch.stack(responses, dim=2)
     pick = torch.eye(2 * layer.bins, device=x.device).view(2, layer.bins, -1)
     planes = 2 if layer.refine == "clifford" else 1
-    return orientation_pool_definition(torch.cat([z.real, z.imag], dim=2), pick[:planes])
+    return orientation_pool_reference(torch.cat([z.real, z.imag], dim=2), pick[:planes])
 
 
 def input_for(layer, batch, height, width, **kwargs):
@@ -80,14 +80,14 @@ def test_any_layout(layout, channels, size, device):
 
 
 @variants
-def test_kernels_match_the_definition(options, device):
+def test_kernels_match_the_reference(options, device):
     layer = nn.SteerableCliffordConv2d(3, 4, 3, 1, **options).to(device, torch.float64)
 
-    def definition(x):
+    def reference(x):
         with definitions():
             return layer(x)
 
-    assert_same_function(layer, definition, input_for(layer, 2, 8, 7, device=device))
+    assert_same_function(layer, reference, input_for(layer, 2, 8, 7, device=device))
 
 
 @variants
@@ -168,10 +168,10 @@ def test_autocast(device):
     x = input_for(layer, 2, 7, 7, device=device, dtype=torch.float32)
     with torch.autocast(device.type, dtype=torch.bfloat16):
         out = layer(x)
-    out.sum().backward()
     assert out.dtype == torch.bfloat16
     assert relative_error(out, layer(x)) < 0.05
-    assert layer.weight.grad.isfinite().all()
+    grads = (torch.autograd.grad(y.float().square().sum(), layer.weight) for y in (out, layer(x)))
+    assert relative_error(*map(torch.cat, grads)) < 0.05
 
 
 @pytest.mark.parametrize(

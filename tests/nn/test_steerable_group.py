@@ -17,7 +17,7 @@ from helpers import (
 from torch.func import functional_call
 
 from equiplug import nn
-from equiplug.nn.harmonics import round_harmonic
+from equiplug.nn.bases.harmonics import round_harmonic
 from equiplug.ops.library import definitions
 
 
@@ -96,14 +96,14 @@ def network(count, *rest):
     ).double()
 
 
-def test_definition_serves_other_devices(monkeypatch):
+def test_definition_serves_other_devices():
     model, x = network(8, nn.CliffordOrientationPool(8, 3, 8)), randn(2, 1, 6, 7)
 
-    def definition(x):
+    def reference(x):
         with definitions():
             return model(x)
 
-    assert_same_function(model, definition, x)
+    assert_same_function(model, reference, x)
 
 
 @pytest.mark.parametrize(("count", "turns"), [(4, 1), (6, 2), (8, 1), (12, 3), (16, 1)])

@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 import torch
-from helpers import relative_error
+from helpers import cosine, relative_error
 from torch.utils.checkpoint import checkpoint
 
 from equiplug import nn
@@ -32,13 +32,13 @@ def steerable():
     )
 
 
-def chapter():
+def bilinear():
     return torch.nn.Sequential(
         nn.ImageGradient(), nn.CliffordConv2d(3, 4, 3), nn.VectorReLU(4), nn.RotConv2d(4, 4, 3)
     )
 
 
-@pytest.fixture(params=[color, steerable, chapter])
+@pytest.fixture(params=[color, steerable, bilinear])
 def network(request, device):
     return request.param().to(device)
 
@@ -66,7 +66,7 @@ def test_compiles_to_one_graph(network, images):
 
 
 def test_compiles_without_gradients(images):
-    network = chapter().to(images.device).requires_grad_(False)
+    network = bilinear().to(images.device).requires_grad_(False)
     compiled = torch.compile(network, fullgraph=True, backend="eager")
     assert_same([compiled(images)], [network(images)])
 
@@ -81,12 +81,11 @@ def test_the_default_compiler_lowers_ceconv(images):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast(network, images, dtype):
-    expected = network(images)
+    expected, expected_grad = results(network, images)
     with torch.autocast(images.device.type, dtype):
         out, grad = results(network, images)
     assert (out - expected).abs().median() < 0.03 * expected.abs().mean()
-    assert grad.isfinite().all()
-    assert grad.any()
+    assert cosine(grad, expected_grad) > 0.9
 
 
 def test_gradient_penalty_under_autocast(network, images):

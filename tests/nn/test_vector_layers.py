@@ -40,7 +40,7 @@ def built(name, channels, x):
 @pytest.mark.parametrize(
     ("channels", "dtype"), [(3, torch.float32), (11, torch.float32), (5, torch.float64)]
 )
-def test_kernels_match_the_definition(name, layout, channels, dtype, device):
+def test_kernels_match_the_reference(name, layout, channels, dtype, device):
     x = randn(2, channels, WITH_KERNELS[name][1], 9, 19, device=device, dtype=dtype)
     x[:, :, :, :3, :3] = 0
     layer = built(name, channels, x)

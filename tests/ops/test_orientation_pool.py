@@ -6,7 +6,7 @@ import torch
 from helpers import LAYOUTS, assert_same_function, randn, relative_error
 
 from equiplug.ops import OrientationPool, orientation_pool
-from equiplug.ops.orientation import orientation_pool_definition
+from equiplug.ops.orientation import orientation_pool_reference
 from equiplug.ops.polar import probe_angles
 
 refinements = pytest.mark.parametrize("planes", [1, 2], ids=["parabola", "clifford"])
@@ -22,10 +22,10 @@ def vector_probes(planes, bins=16):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(("channels", "bins"), [(11, 16), (1, 4), (8, 64)])
-def test_matches_definition(planes, layout, dtype, channels, bins, device):
+def test_matches_reference(planes, layout, dtype, channels, bins, device):
     probes = randn(planes, bins, 5, device=device, dtype=dtype)
     x = LAYOUTS[layout](randn(2, channels, 5, 3, 13, device=device, dtype=dtype))
-    pair = (partial(f, probes=probes) for f in (orientation_pool, orientation_pool_definition))
+    pair = (partial(f, probes=probes) for f in (orientation_pool, orientation_pool_reference))
     assert_same_function(*pair, x)
 
 
@@ -53,7 +53,7 @@ def test_length_is_the_winners_lead(device):
 
 
 @refinements
-@pytest.mark.parametrize("pool", [orientation_pool, orientation_pool_definition])
+@pytest.mark.parametrize("pool", [orientation_pool, orientation_pool_reference])
 @pytest.mark.parametrize("scale", [0, 1e-40, 1e-25, 1e-17])
 def test_vanishing_input_has_finite_gradients(planes, pool, scale, device):
     x = (randn(1, 9, 2, 3, 3, device=device, dtype=torch.float32) * scale).requires_grad_()
@@ -74,7 +74,7 @@ def test_nan_is_not_hidden(planes, device):
 def test_half_precision_is_computed_in_float32(planes, dtype, device):
     probes = vector_probes(planes).to(device)
     x = LAYOUTS["pixel_major"](randn(2, 9, 2, 4, 5, device=device).to(dtype)).requires_grad_()
-    out, exact = orientation_pool(x, probes), orientation_pool_definition(x.double(), probes)
+    out, exact = orientation_pool(x, probes), orientation_pool_reference(x.double(), probes)
     assert out.dtype == dtype
     assert relative_error(out, exact) < 4e-3
     assert relative_error(*(torch.autograd.grad(y.sum(), x)[0] for y in (out, exact))) < 1e-2

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 from equiplug.ops import GroupFourierAnalysis, GroupFourierSynthesis, analyse, synthesise
 from equiplug.ops.fourier import FILTERS, fourier_tables, product_count
-from equiplug.ops.transform import analyse_definition, synthesise_definition
+from equiplug.ops.transform import analyse_reference, synthesise_reference
 
 
 def assert_both_match(x, basis, stride, layout):
-    features = randn(*analyse_definition(x, basis, stride).shape, device=x.device, dtype=x.dtype)
-    for fast, definition, given_ in [
-        (analyse, analyse_definition, x),
-        (synthesise, synthesise_definition, features),
+    features = randn(*analyse_reference(x, basis, stride).shape, device=x.device, dtype=x.dtype)
+    for fast, reference, given_ in [
+        (analyse, analyse_reference, x),
+        (synthesise, synthesise_reference, features),
     ]:
-        pair = (partial(f, basis=basis, stride=stride) for f in (fast, definition))
+        pair = (partial(f, basis=basis, stride=stride) for f in (fast, reference))
         assert_same_function(*pair, LAYOUTS[layout](given_))
 
 
@@ -34,7 +34,7 @@ def sparse_basis(features, components, size, device="cpu"):
 @pytest.mark.parametrize(
     ("channels", "size", "stride"), [(1, 3, 1), (13, 1, 1), (20, 4, 2), (8, 2, 3)]
 )
-def test_matches_definition(layout, dtype, channels, size, stride, device):
+def test_matches_reference(layout, dtype, channels, size, stride, device):
     x = randn(2, channels, 3, 9, 14, device=device, dtype=dtype)
     assert_both_match(x, sparse_basis(5, 3, size, device), stride, layout)
 
@@ -57,7 +57,7 @@ def test_half_precision_runs_the_kernels_that_the_gpu_runs(dtype, stride, device
     basis = sparse_basis(5, 2, 3, device)
     x = randn(2, 3, 2, 8, 10, device=device).to(dtype).requires_grad_()
     features = analyse(x, basis, stride)
-    exact = analyse_definition(x.double(), basis, stride)
+    exact = analyse_reference(x.double(), basis, stride)
     assert features.dtype == dtype
     assert relative_error(features, exact) < 4e-3
     grad = torch.randn_like(features)

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from ...nn import SteerableGroupConv2d
 from ...ops import analyse
+from ...ops.fused.stencil import stencil
 from ...ops.polar import direction_basis, directions
-from ...ops.stencil import stencil
 from ..layers.blocks import group_block
 
 VECTORS = 3

@@ -1,0 +1,1 @@
+"""The fused convolution: an input transform, a block-diagonal GEMM and an epilogue."""
