@@ -61,6 +61,10 @@ def check_strays(without_area: Sequence[str], kept: int) -> None:
         )
 
 
+def off_image(quads: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return ((quads.max(axis=1) <= 0) | (quads.min(axis=1) >= size)).any(axis=1)
+
+
 def _check_quads(
     annotation: Annotation, quads: np.ndarray, path: Path, size: tuple[int, int] | None
 ) -> np.ndarray:
@@ -88,7 +92,7 @@ def _check_quads(
     has_area = np.abs(bends.sum(axis=1)) / 4 > least[:, 0]
 
     if size:
-        outside = has_area & ((quads.max(axis=1) <= 0) | (quads.min(axis=1) >= size)).any(axis=1)
+        outside = has_area & off_image(quads, size)
         if outside.any():
             reason = f"the box is wholly off the image, as {path} has {_by(size)} pixels"
             refuse(outside & (reach > MAX_SIDE), f"{reason}. These look like map coordinates")
