@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 from detectors import build, oriented_batch
-from helpers import ROOT
+from helpers import ROOT, relative_error
 from mmengine import Config
 from mmengine.structures import InstanceData
 
-from equiplug.models import RotatedIoUAssigner
+from equiplug.models import CliffordRPNHead, RotatedIoUAssigner
 from equiplug.models.postprocessing import postprocess, top_candidates
 from equiplug.structures.boxes import to_quads
 from equiplug.structures.iou import best_matches
@@ -172,6 +172,20 @@ def test_each_test_setting_is_honoured(settings, expected):
     assert found.scores.tolist() == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("orientations", [8, None])
+def test_only_joint_norm_trains_on_the_statistics_that_inference_uses(orientations):
+    shape = (2, 4) if orientations is None else (2, 4, 2)
+    maps = [torch.randn(*shape, 12, 14), 3 * torch.randn(*shape, 6, 7)]
+    errors = []
+    for joint_norm in (True, False):
+        head = CliffordRPNHead(4, (8, 16), orientations=orientations, joint_norm=joint_norm)
+        for module in head.modules():
+            module.momentum = 1
+        trained = head(maps)[0]
+        errors.append(relative_error(head.eval()(maps)[0][:, 1:], trained[:, 1:]))
+    assert errors[0] < 0.01 < 0.2 < errors[1]
+
+
 def bars(rng):
     """A bright bar at a random place and angle, and its box."""
     box = rng.uniform((18, 18, 24, 9, -3), (30, 30, 32, 13, 3), (1, 5))
@@ -181,14 +195,7 @@ def bars(rng):
 
 
 def test_clifford_rcnn_learns_to_find_unseen_bars():
-    one_level = {
-        "backbone.out_indices": (1,),
-        "neck.0.in_channels": (16,),
-        "neck.1.in_channels": (32,),
-        "rpn_head.strides": (8,),
-        "roi_head.bbox_roi_extractor.featmap_strides": (8,),
-    }
-    detector, rng = flagship(one_level), np.random.default_rng(0)
+    detector, rng = flagship({"rpn_head.joint_norm": True}), np.random.default_rng(0)
     unseen = [bars(rng) for _ in range(8)]
 
     @torch.no_grad()

@@ -38,6 +38,8 @@ class CliffordRPNHead(BaseModule, Consumer):
         orientations: Their number of orientations, a multiple of 4 from 8 up. ``None`` makes them
             plain, for stock features.
         heading: Whether labels tell front from back, so that angles span 360°.
+        joint_norm: Whether training takes its batch norm statistics over all levels together, as
+            inference does. Otherwise each level is normalised by its own in training.
         loss_bbox: Compares the coder's pairs of numbers, as ``loss_heading`` does.
         train_cfg: ``assigner``. There is no sampler, because every point counts.
         test_cfg: ``score_thr``, ``nms_pre`` (for each level), ``min_bbox_size``, ``nms`` and
@@ -53,6 +55,7 @@ class CliffordRPNHead(BaseModule, Consumer):
         depth: int = 2,
         orientations: int | None = 8,
         heading: bool = False,
+        joint_norm: bool = False,
         bbox_coder: dict | None = None,
         loss_cls: dict | None = None,
         loss_bbox: dict | None = None,
@@ -64,6 +67,7 @@ class CliffordRPNHead(BaseModule, Consumer):
         super().__init__(init_cfg)
         self.in_channels, self.strides, self.num_classes = in_channels, tuple(strides), num_classes
         self.orientations, self.heading, self.test_cfg = orientations, heading, test_cfg
+        self.joint_norm = joint_norm
         check_keys(train_cfg, "CliffordRPNHead's train_cfg", "assigner")
         check_test_cfg(test_cfg, "CliffordRPNHead's test_cfg")
         assigner = (train_cfg or {}).get("assigner")
@@ -97,7 +101,7 @@ class CliffordRPNHead(BaseModule, Consumer):
             raise ValueError(
                 f"strides {self.strides} must have one entry for each of {len(maps)} maps"
             )
-        levels = (self.tower(x) for x in maps)
+        levels = self.tower(maps, self.joint_norm)
         return [level.to(table_dtype(level.dtype)) for level in levels]
 
     def loss(self, maps: Sequence[Tensor], samples: Sequence) -> dict[str, Tensor]:

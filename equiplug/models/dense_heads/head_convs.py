@@ -1,19 +1,34 @@
-"""The convolutions of the oriented dense head. Each stack puts out (N, scalars + 6, H, W).
+"""The convolutions of the oriented dense head. Each level gives (N, scalars + 6, H, W).
 
 The last six channels are three vectors: two that rotate with the image, and an axis, which rotates
 twice as fast.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
-from ...nn import SteerableGroupConv2d
+from ...nn import GroupBatchNorm2d, SteerableGroupConv2d
 from ...ops import analyse
 from ...ops.fused.stencil import stencil
 from ...ops.polar import direction_basis, directions
 from ..layers.blocks import group_block
 
 VECTORS = 3
+
+
+def _apply(layers: nn.Sequential, maps: Sequence[Tensor], joint_norm: bool) -> Sequence[Tensor]:
+    """The layers on each level. With ``joint_norm`` a batch norm sees all levels at once."""
+    for layer in layers:
+        if joint_norm and layer.training and isinstance(layer, GroupBatchNorm2d | nn.BatchNorm2d):
+            points = [x.flatten(-2) for x in maps]
+            row = layer(torch.cat(points, dim=-1).unsqueeze(-2))
+            parts = row.split([x.shape[-1] for x in points], dim=-1)
+            maps = [part.reshape(x.shape) for part, x in zip(parts, maps, strict=True)]
+        else:
+            maps = [layer(x) for x in maps]
+    return maps
 
 
 class SteerableHeadConvs(nn.Module):
@@ -36,9 +51,12 @@ class SteerableHeadConvs(nn.Module):
         #: Complex weights: for two vectors from frequency 1, and for the axis from frequency 2.
         self.weight = nn.Parameter(torch.randn(VECTORS, in_channels, 2) / in_channels)
 
-    def forward(self, x: Tensor) -> Tensor:
-        spread = stencil(direction_basis, self.orientations, like=x)
-        x = self.layers(analyse(x, spread).relu())
+    def forward(self, maps: Sequence[Tensor], joint_norm: bool) -> list[Tensor]:
+        spread = stencil(direction_basis, self.orientations, like=maps[0])
+        rectified = [analyse(x, spread).relu() for x in maps]
+        return [self._predict(x) for x in _apply(self.layers, rectified, joint_norm)]
+
+    def _predict(self, x: Tensor) -> Tensor:
         spectrum = analyse(x, stencil(_spectrum, self.orientations, like=x))
         mean, first, second = spectrum.split([1, 2, 2], dim=2)
         vectors = _complex_mix(self.weight[:2], first), _complex_mix(self.weight[2:], second)
@@ -72,6 +90,6 @@ class PlainHeadConvs(nn.Module):
         self.scalars = nn.Conv2d(in_channels, scalars, 1)
         self.vectors = nn.Conv2d(in_channels, 2 * VECTORS, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.layers(x)
-        return torch.cat([self.scalars(x), self.vectors(x)], dim=1)
+    def forward(self, maps: Sequence[Tensor], joint_norm: bool) -> list[Tensor]:
+        maps = _apply(self.layers, maps, joint_norm)
+        return [torch.cat([self.scalars(x), self.vectors(x)], dim=1) for x in maps]
