@@ -3,6 +3,7 @@
 set -euo pipefail
 config=$1 dir=$2
 mkdir -p "$dir"
+rm -f "$dir"/epoch_*.pth "$dir/last_checkpoint"  # the last demo's, which training would refuse to replace
 log=$dir/demo.log
 trap 'tail -n 30 "$log"; echo "Failed; the whole log is $log"' ERR
 

@@ -2,6 +2,5 @@
 _base_ = "mmdet::pascal_voc/faster-rcnn_r50_fpn_1x_voc0712.py"
 
 model = dict(
-    data_preprocessor=dict(mean=None, std=None, pad_value=114),
     backbone=dict(type="equiplug.ColorResNet"),
 )

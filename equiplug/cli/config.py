@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import InputError
+from ..errors import InputError, describe
 from ..paths import carried
 
 if TYPE_CHECKING:
@@ -79,8 +79,13 @@ def read(path: str | Path, options: dict | None = None) -> "Config":
     path = find(Path(path))
     from mmengine import Config
 
-    cfg = Config.fromfile(path)
-    cfg.merge_from_dict(options or {})
+    from ..engine.options import apply_options
+
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise InputError(f"cannot read the config {path}: {describe(error)}") from error
+    apply_options(cfg, options)
     return cfg
 
 
@@ -94,9 +99,10 @@ def read_model(
     first, *rest = (str(word) for word in words if word is not None)
     if first.lower().endswith(".safetensors"):
         from ..engine import model_file
+        from ..engine.options import apply_options
 
         cfg, _ = model_file.read_model(first)
-        cfg.merge_from_dict(options or {})
+        apply_options(cfg, options)
         return cfg, first, rest
     if first.lower().endswith((".pth", ".pt")):
         raise InputError(f"{first} is a checkpoint: give its config first, or MODEL.safetensors")

@@ -37,17 +37,17 @@ def run(args: argparse.Namespace) -> None:
     if args.amp:
         cfg.test_cfg.fp16 = True
     if args.show_dir:
-        # The hook would put a relative path under the work dir.
-        hook = dict(type="mmdet.DetVisualizationHook") | cfg.default_hooks.get("visualization", {})
-        cfg.default_hooks.visualization = hook | dict(
-            draw=True, test_out_dir=str(args.show_dir.resolve())
-        )
+        hook = dict(type="equiplug.DrawTestImages", out_dir=str(args.show_dir))
+        stock = (cfg.get("default_hooks") or {}).get("visualization") or {}
+        hook |= {key: stock[key] for key in ["score_thr"] if key in stock}
+        cfg.custom_hooks = [*(cfg.get("custom_hooks") or ()), hook]
+        kind = "Rot" if cfg.get("default_scope") == "mmrotate" else "Det"
+        cfg.visualizer = cfg.get("visualizer") or dict(type=f"{kind}LocalVisualizer")
     runner = config.build_runner(cfg, ["test_dataloader"])
     if args.out:
         from mmdet.evaluation import DumpDetResults
 
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=args.out))
-    runner.load_checkpoint(args.checkpoint, strict=True)
     if args.sweep:
         from ..evaluation.sweep import sweep
 

@@ -14,6 +14,9 @@ from mmengine.registry import METRICS
 from ..structures.boxes import angle_distance, from_labels, le90
 from ..structures.iou import best_matches
 
+#: A box whose sides are within this ratio has no long axis that a label could be trusted for.
+_SQUARE = 1.15
+
 
 @dataclass
 class _Matches:
@@ -39,12 +42,13 @@ class OrientedMetric(BaseMetric):
     """The AP of MMRotate's ``DOTAMetric``, in one process and with the AP of each class.
 
     It reports ``AP50`` and so on, their mean ``mAP``, ``AP50/CLASS``, and ``angle_error``: the
-    mean, in radians, over the true detections at the first threshold.
+    mean angle between the axes of a true detection and its object, in radians, at the first
+    threshold. Without ``heading``, either axis of a square will do.
 
     Args:
         eval_mode: ``"11points"``, as in ``DOTAMetric``, or ``"area"``.
-        heading: Whether angles count modulo a whole turn, which needs labels as corners. A box
-            that points backwards is then still a true detection, with an error of pi.
+        heading: Whether boxes have a front, which needs labels as corners. A box that points
+            backwards is still a true detection, and ``reversed`` is the share of those.
     """
 
     default_prefix = "dota"
@@ -91,8 +95,9 @@ class OrientedMetric(BaseMetric):
         match, ious = best_matches(found, objects)
         if not self.heading:
             found, objects = le90(found), le90(objects)
-        angles = np.append(objects[:, 4], np.nan)[match]
-        errors = angle_distance(found[:, 4], angles, math.pi * (1 + self.heading))
+        *_, width, height, angles = np.append(objects, np.full((1, 5), np.nan), axis=0)[match].T
+        periods = np.where(width < _SQUARE * height, math.pi / 2, math.pi)
+        errors = angle_distance(found[:, 4], angles, 2 * math.pi if self.heading else periods)
         return _Matches(scores[order], ious, match, errors, len(truth))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
@@ -114,7 +119,10 @@ class OrientedMetric(BaseMetric):
             m.angle_errors[m.judge(self.thresholds[0])[0]] for image in results for m in image
         ]
         if sum(map(len, errors)):
-            metrics["angle_error"] = float(np.concatenate(errors).mean())
+            angles = np.concatenate(errors)
+            metrics["angle_error"] = float(np.minimum(angles, math.pi - angles).mean())
+            if self.heading:
+                metrics["reversed"] = float((angles > math.pi / 2).mean())
         return metrics | details
 
     def _ap(self, images: Sequence[_Matches], threshold: float) -> float:

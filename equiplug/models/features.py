@@ -48,7 +48,10 @@ class Backbone(ABC):
 
     @abstractmethod
     def check_preprocessor(self, preprocessor: nn.Module) -> None:
-        """Raises ``ValueError`` if the preprocessor would break this backbone's symmetry."""
+        """Raises ``ValueError`` if the preprocessor would break this backbone's symmetry.
+
+        A backbone may instead take over the step that would break it.
+        """
 
 
 class TurningBackbone(Backbone):

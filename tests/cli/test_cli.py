@@ -1,5 +1,7 @@
 """Both detectors, from ``equiplug data`` to pictures, as a user runs them."""
 
+import contextlib
+import io
 import json
 import pickle
 import shutil
@@ -25,9 +27,17 @@ def home(tmp_path_factory):
     return folder
 
 
+def command(home, *arguments):
+    """What the command prints when it is run in ``home``."""
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as out:
+        patch.chdir(home)
+        main(list(map(str, arguments)))
+    return out.getvalue()
+
+
 def tool(home, name, *arguments):
-    command = [sys.executable, ROOT / "tools" / name, *arguments]
-    result = subprocess.run(command, cwd=home, capture_output=True, text=True)
+    words = [sys.executable, ROOT / "tools" / name, *arguments]
+    result = subprocess.run(words, cwd=home, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -38,7 +48,7 @@ def training(*settings):
 
 @pytest.fixture(scope="module")
 def color_checkpoint(home):
-    tool(home, "train.py", COLOR_CONFIG, *training("train_cfg.max_epochs=2"))
+    command(home, "train", COLOR_CONFIG, *training("train_cfg.max_epochs=2"))
     return home / "work_dirs" / COLOR_CONFIG.stem / "epoch_2.pth"
 
 
@@ -46,7 +56,7 @@ def color_checkpoint(home):
 def oriented_checkpoint(home):
     no_validation = [f"val_{part}=None" for part in ("cfg", "dataloader", "evaluator")]
     flags = ["--work-dir", "run", *training("train_cfg.max_epochs=1", *no_validation)]
-    tool(home, "train.py", SCENES_CONFIG, *flags)
+    command(home, "train", SCENES_CONFIG, *flags)
     return home / "run" / "epoch_1.pth"
 
 
@@ -61,7 +71,7 @@ def oriented_checkpoint(home):
 def test_scores_draws_and_dumps(config, checkpoint, metric, home, request):
     out = home / config.stem
     flags = ["--show-dir", out.name, "--out", out / "found.pkl", "--cfg-options", *FEW_IMAGES]
-    printed = tool(home, "test.py", config, request.getfixturevalue(checkpoint), *flags)
+    printed = command(home, "test", config, request.getfixturevalue(checkpoint), *flags)
     assert any(line.startswith(metric) for line in printed.splitlines())
     assert len(list(out.glob("*.png"))) == 8
     found = pickle.loads((out / "found.pkl").read_bytes())
@@ -89,7 +99,7 @@ def test_hue_roll_tool(home, color_checkpoint):
 @pytest.mark.parametrize("config", [COLOR_CONFIG, SCENES_CONFIG], ids=["color", "oriented"])
 def test_amp(config, home, tmp_path):
     flags = ["--amp", "--work-dir", tmp_path, *training("train_cfg.max_epochs=1")]
-    tool(home, "train.py", config, *flags)
+    command(home, "train", config, *flags)
     weights = torch.load(tmp_path / "epoch_1.pth", weights_only=False)["state_dict"]
     assert all(tensor.isfinite().all() for tensor in weights.values())
 
@@ -124,17 +134,6 @@ def test_gpu_flags_without_a_gpu(flag, at_home, capsys):
 def test_another_models_checkpoint_is_refused(at_home, color_checkpoint, capsys):
     wider = COLOR_CONFIG.with_name("faster-rcnn_ci_digits.py")
     assert "cannot load" in refusal(capsys, "test", wider, color_checkpoint)
-
-
-def test_hue_sweep(home, color_checkpoint):
-    flags = ["--sweep", "hue", "--work-dir", "sweep", "--cfg-options", *FEW_IMAGES]
-    tool(home, "test.py", COLOR_CONFIG, color_checkpoint, *flags)
-    header, _, *rows = (home / "sweep/sweep_hue.md").read_text().splitlines()
-    scores = dict(row.strip("| ").split(" | ", 1) for row in rows)
-    assert "coco/bbox_mAP_50" in header
-    assert list(scores) == [str(degrees) for degrees in range(-180, 180, 30)]
-    assert scores["-120"] == scores["0"] == scores["120"]
-    assert (home / "sweep/sweep_hue.png").is_file()
 
 
 def test_oriented_angle_sweep(at_home, oriented_checkpoint):

@@ -30,9 +30,7 @@ class Model(BaseModel):
 def runner(folder, epochs=3, kind=SafeRunner, model=None, **settings):
     torch.manual_seed(0)
     samples = [dict(x=x) for x in torch.randn(8, 3)]
-    return kind(
-        model or Model(),
-        str(folder),
+    defaults = dict(
         train_dataloader=torch.utils.data.DataLoader(samples, batch_size=4),
         train_cfg=dict(by_epoch=True, max_epochs=epochs),
         optim_wrapper=dict(optimizer=dict(type="AdamW", lr=0.1)),
@@ -45,8 +43,8 @@ def runner(folder, epochs=3, kind=SafeRunner, model=None, **settings):
         randomness=dict(seed=0),
         log_level="WARNING",
         cfg=Config(dict(work_dir=str(folder))),
-        **settings,
     )
+    return kind(model or Model(), str(folder), **defaults | settings)
 
 
 @pytest.fixture(autouse=True)

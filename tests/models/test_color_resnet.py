@@ -18,6 +18,9 @@ NARROW = {
     "backbone.zero_init_residual": False,
     "neck.in_channels": [16, 32, 64, 128],
 }
+TWO_LINES = {
+    f"data_preprocessor.{k}": v for k, v in dict(mean=None, std=None, pad_value=114).items()
+}
 MEAN, STD = (torch.tensor(v).view(3, 1, 1) for v in ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]))
 
 
@@ -119,6 +122,32 @@ def test_pyramid_is_equivariant_before_and_after_training(mix, rotations):
     assert relative_error(*(next(plain_features(control, x)) for x in (turn(images), images))) > 0.1
 
 
+@pytest.mark.parametrize(
+    ("base", "changes"),
+    [("r50-caffe_fpn", {}), ("r50_fpn", {}), ("r50_fpn", TWO_LINES)],
+    ids=["caffe", "torchvision", "released"],
+)
+@torch.no_grad()
+def test_a_stock_configs_normalisation_carries_over(base, changes, tmp_path):
+    path = tmp_path / "stock.py"
+    path.write_text(f"_base_ = 'mmdet::faster_rcnn/faster-rcnn_{base}_1x_coco.py'")
+    small = NARROW | {"roi_head.bbox_head.fc_out_channels": 8, "neck.out_channels": 8}
+    swap = {"backbone.type": "equiplug.ColorResNet", "backbone.pool_after": 4}
+    stock, ours = build(path, small), build(path, small | changes | swap)
+    ours.load_state_dict(stock.state_dict())
+
+    def features(detector, images):
+        inputs = detector.eval().data_preprocessor(batch_of(images))["inputs"]
+        return detector.backbone(inputs)[-1]
+
+    images = torch.randint(256, (1, 3, 64, 64), dtype=torch.uint8)
+    shifts = torch.stack([features(stock, images.roll(steps, 1)) for steps in range(3)])
+    assert relative_error(shifts[1], shifts[0]) > 0.01
+    assert relative_error(features(ours, images), shifts.amax(0)) < 1e-5
+    padded = images[..., :50, :41]
+    assert relative_error(features(ours, padded.roll(1, 1)), features(ours, padded)) < 1e-5
+
+
 def test_sync_batch_norm():
     backbone = ColorResNet(18, mix=True, base_channels=2, norm_cfg=dict(type="SyncBN"))
     norms = [m for m in backbone.modules() if isinstance(m, torch.nn.modules.batchnorm._BatchNorm)]
@@ -150,13 +179,9 @@ def test_shipped_detectors_train_and_are_invariant(config):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (
-            {
-                "data_preprocessor.mean": [123.675, 116.28, 103.53],
-                "data_preprocessor.std": [58.4] * 3,
-            },
-            "mean=None, std=None",
-        ),
+        ({"backbone.mean": [0.0] * 3}, "state them in one place"),
+        (TWO_LINES | {"data_preprocessor.bgr_to_rgb": False}, "do not suit BGR.*Remove mean=None"),
+        (TWO_LINES | {"backbone.style": "caffe"}, "do not suit caffe"),
         ({"backbone.pool_after": None}, "FPN takes scalars"),
         ({"neck.type": "equiplug.ColorFPN"}, "ColorFPN takes a group axis"),
         (

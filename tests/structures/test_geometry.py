@@ -135,11 +135,10 @@ def test_angle_error_tells_front_from_back_only_if_asked():
         ignored_instances=instances(np.zeros((0, 8)), []),
         pred_instances=instances([[50, 50, 40, 20, 1.1 + math.pi]], [0], scores=np.ones(1)),
     )
-    for heading, error in [(False, 0.1), (True, math.pi - 0.1)]:
+    for heading, backwards in [(False, None), (True, 1)]:
         found = score(OrientedMetric(heading=heading), [sample])
-        assert (found["dota/AP50"], found["dota/angle_error"]) == pytest.approx(
-            (1, error), abs=1e-5
-        )
+        assert (found["dota/AP50"], found["dota/angle_error"]) == pytest.approx((1, 0.1), abs=1e-5)
+        assert found.get("dota/reversed") == backwards
     with pytest.raises(ValueError, match="ConvertBoxType forgets"):
         score(OrientedMetric(heading=True), [sample | dict(gt_instances=instances(truth, [0]))])
 

@@ -1,0 +1,146 @@
+"""A tiny colour detector learns red shapes, and ``equiplug test`` scores it rightly."""
+
+import contextlib
+import io
+import json
+
+import cv2
+import numpy as np
+import pytest
+from helpers import COLOR_CONFIG, refusal
+from mmengine import Config
+from mmengine.runner import Runner
+
+from equiplug.cli import main
+from equiplug.engine.checkpoints import read_checkpoint
+
+CLASSES = ("block", "frame")
+TINY = """
+model = dict(
+    backbone=dict(widths=(6, 8, 12)),
+    rpn_head=dict(
+        in_channels=12, feat_channels=12, anchor_generator=dict(scales=[3.5], ratios=[1.0])
+    ),
+    roi_head=dict(
+        bbox_roi_extractor=dict(out_channels=12, roi_layer=dict(output_size=3)),
+        bbox_head=dict(in_channels=12, roi_feat_size=3, fc_out_channels=32, num_classes=2),
+    ),
+    train_cfg=dict(rpn_proposal=dict(nms_pre=16, max_per_img=8), rcnn=dict(sampler=dict(num=8))),
+)
+train_dataloader = val_dataloader = test_dataloader = dict(batch_size=4, dataset=dataset)
+val_evaluator = test_evaluator = dict(ann_file=dataset["data_root"] + "/labels.json")
+train_cfg = dict(max_epochs=1)
+param_scheduler = None
+optim_wrapper = dict(optimizer=dict(lr=0.01))
+custom_hooks = [dict(type="EMAHook", momentum=0.2)]
+"""
+
+
+def write_shapes(folder, count):
+    """16-bit images of 40 x 32 pixels, each with a red block or frame on noise."""
+    folder.mkdir()
+    rng, images, boxes = np.random.default_rng(count), [], []
+    for i in range(count):
+        pixels = rng.integers(90, 130, (32, 40, 3), np.uint8)
+        x, y, side = (int(rng.integers(*limits)) for limits in [(2, 22), (2, 14), (12, 17)])
+        pixels[y : y + side, x : x + side] = 20, 20, 240
+        if i % 2:
+            pixels[y + 3 : y + side - 3, x + 3 : x + side - 3] = 110
+        cv2.imwrite(str(folder / f"{i}.png"), pixels.astype(np.uint16) * 16)
+        images.append(dict(id=i, file_name=f"{i}.png", width=40, height=32))
+        box = dict(bbox=[x, y, side, side], area=side**2, iscrowd=0)
+        boxes.append(dict(box, id=i + 1, image_id=i, category_id=i % 2 + 1))
+    categories = [dict(id=i + 1, name=name) for i, name in enumerate(CLASSES)]
+    labels = dict(images=images, annotations=boxes, categories=categories)
+    (folder / "labels.json").write_text(json.dumps(labels))
+
+
+def run(*words):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        main(list(map(str, words)))
+    return out.getvalue().splitlines()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_runner():
+    """Formatting the config and listing the environment would take most of the time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Runner, "_log_env", lambda *_: None)
+        patch.setattr(Config, "pretty_text", "")
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, quick_runner):
+    folder = tmp_path_factory.mktemp("shapes")
+    write_shapes(folder / "train", 320)
+    write_shapes(folder / "val", 12)
+    dataset = dict(data_root=str(folder / "val"), ann_file="labels.json", data_prefix=dict(img=""))
+    dataset["metainfo"] = dict(classes=CLASSES)
+    header = f"_base_ = {str(COLOR_CONFIG)!r}\ndataset = {dataset}\nwork_dir = {str(folder)!r}"
+    (folder / "tiny.py").write_text(header + TINY)
+    option = f"train_dataloader.dataset.data_root={folder / 'train'}"
+    run("train", folder / "tiny.py", "--cfg-options", option)
+    return folder
+
+
+def scoring(home):
+    return "test", home / "tiny.py", home / "epoch_1.pth"
+
+
+def ap50(*words):
+    (line,) = (x for x in run(*words) if x.startswith("coco/bbox_mAP_50: "))
+    return float(line.split()[1])
+
+
+def test_a_colour_detector_learns_and_is_tested_with_its_ema_hook(home):
+    assert ap50(*scoring(home)) > 0.9
+
+
+def test_the_run_records_curves_and_the_size_of_its_images(home):
+    (scalars,) = home.glob("*/vis_data/scalars.json")
+    rows = [json.loads(line) for line in scalars.read_text().splitlines()]
+    losses = [row["loss"] for row in rows if "loss" in row]
+    assert losses[-1] < losses[0]
+    meta = read_checkpoint(home / "epoch_1.pth")["meta"]["dataset_meta"]
+    assert (meta["classes"], meta["image_size"], meta["longest_side"]) == (CLASSES, (40, 32), 40)
+
+
+def test_the_checkpoints_order_of_classes_counts(home):
+    option = "test_dataloader.dataset.metainfo.classes=(Frame,block)"
+    assert ap50(*scoring(home), "--cfg-options", option) > 0.9
+
+
+def test_other_classes_are_refused(home, capsys):
+    options = [
+        "test_dataloader.dataset.metainfo.classes=[block]",
+        "test_dataloader.dataset.skip=[frame]",
+    ]
+    said = refusal(capsys, *scoring(home), "--cfg-options", *options)
+    assert "trained on the classes 'block', 'frame', but the data" in said
+
+
+@pytest.mark.parametrize("count", [1, 80])
+def test_a_wrong_num_classes_is_refused(count, home, tmp_path, capsys):
+    flags = "--work-dir", tmp_path, "--cfg-options", f"model.roi_head.bbox_head.num_classes={count}"
+    said = refusal(capsys, "train", home / "tiny.py", *flags)
+    assert f"model.roi_head.bbox_head.num_classes is {count}" in said
+    assert "set it to 2" in said
+
+
+def test_pictures_show_16_bit_images_and_never_replace_them(home, tmp_path, capsys):
+    few = "--cfg-options", "test_dataloader.dataset.indices=2"
+    run(*scoring(home), "--show-dir", tmp_path, *few)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0.png", "1.png"]
+    assert np.median(cv2.imread(str(tmp_path / "0.png"))) > 60  # and not 7, a sixteenth
+    said = refusal(capsys, *scoring(home), "--show-dir", home / "val", *few)
+    assert "holds the test images" in said
+
+
+def test_hue_sweep(home):
+    run(*scoring(home), "--sweep", "hue", "--degrees", -120, 0, 120)
+    header, _, *rows = (home / "sweep_hue.md").read_text().splitlines()
+    column = header.split(" | ").index("coco/bbox_mAP_50")
+    scores = [float(row.split(" | ")[column]) for row in rows]
+    assert scores[0] == scores[1] == scores[2] > 90
+    assert (home / "sweep_hue.png").is_file()
