@@ -65,12 +65,14 @@ def _stack() -> Iterator[Finding]:
 
 
 def _mmcv(package: str, version: str) -> Finding:
+    import torch
+
     # Without torch in sight, as under pip's build isolation, mmcv builds with no ops.
     wanted = f"{package.removesuffix('-lite')}=={importlib.metadata.version(package)}"
     flags = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary :all:"
     fix = f"{_PIP} 'setuptools>=80,<82' ninja && {_PIP} {flags} {wanted}"
     try:
-        importlib.import_module("mmcv._ext")
+        ops = importlib.import_module("mmcv._ext")
     except ImportError as error:
         if error.name == "mmcv._ext" and isinstance(error, ModuleNotFoundError):
             return Finding("mmcv", f"{version} was built without its ops", fix)
@@ -78,6 +80,9 @@ def _mmcv(package: str, version: str) -> Finding:
             fix = f"{_PIP} --force-reinstall --no-deps opencv-python-headless"
             return Finding("mmcv", f"{version} cannot import OpenCV: {error}", fix)
         return Finding("mmcv", f"{version} has ops for another torch: {error}", fix)
+    if torch.cuda.device_count() and ops.get_compiling_cuda_version() == "not available":
+        state = f"{version} has ops for the CPU alone, so detectors fail on this machine's GPU"
+        return Finding("mmcv", state, f"export FORCE_CUDA=1 && {fix}")
     return Finding("mmcv", f"{version}, with ops")
 
 

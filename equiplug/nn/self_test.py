@@ -4,40 +4,56 @@ import torch
 from torch import Tensor, nn
 
 from ..ops import GroupCosetMaxPool
-from ..ops.library import definitions
-from .ceconv import CEConv2d
+from ..ops.dense_conv import Dense, Geometry
+from ..ops.fused.winograd import Winograd
+from ..ops.group_conv import Form, Fourier
+from ..ops.library import definitions, has_kernels
+from ..ops.precision import without_tf32
 from .clifford import CliffordConv2d, RotConv2d
 from .steerable import SteerableCliffordConv2d
 from .steerable_group import SteerableGroupConv2d
 
 TOLERANCE = 1e-4
+_GEOMETRY = Geometry(stride=(1, 1), padding=(1, 1), dilation=(1, 1))
+
+
+class _FixedForm(nn.Module):
+    """Runs one fast form of ``CEConv2d``, which left to itself might pick the dense reference."""
+
+    def __init__(self, form: Form) -> None:
+        super().__init__()
+        self.form = form
+        self.weight = nn.Parameter(torch.randn(24, 24, 3, 3, 3) / 25)
+        self.bias = nn.Parameter(torch.randn(24))
+
+    def forward(self, x: Tensor) -> Tensor:
+        form = self.form if has_kernels(x) else Dense(_GEOMETRY)
+        return form.bind(self.weight, self.bias)(x)
 
 
 def kernel_errors(device: str) -> dict[str, float]:
-    """Returns each layer's largest relative error in float32, over output and input gradient."""
-    with (
-        torch.random.fork_rng(devices=[]),
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
+    """Returns each layer's largest relative error in float32, over its output and all gradients."""
+    with torch.random.fork_rng(devices=[]), without_tf32():
         torch.default_generator.manual_seed(0)
-        cases = [
-            (CEConv2d(3, 3, 48, 48, 3, padding=1), (2, 48, 3, 24, 24)),
-            (GroupCosetMaxPool(), (2, 9, 3, 5, 5)),
-            (CliffordConv2d(9, 10, 3), (1, 9, 2, 7, 7)),
-            (RotConv2d(3, 10, 3), (1, 3, 2, 7, 7)),
-            (SteerableCliffordConv2d(9, 10, 5, 2), (1, 9, 2, 7, 7)),
-            (SteerableGroupConv2d(9, 10, 3, 1, 8), (1, 9, 8, 7, 7)),
-        ]
+        cases = {
+            "CEConv2d by Winograd": (_FixedForm(Winograd(4, 3, 1, 1)), (2, 24, 3, 14, 14)),
+            "CEConv2d by Fourier": (_FixedForm(Fourier(_GEOMETRY)), (2, 24, 3, 14, 14)),
+            "GroupCosetMaxPool": (GroupCosetMaxPool(), (2, 9, 3, 5, 5)),
+            "CliffordConv2d": (CliffordConv2d(9, 10, 3), (1, 9, 2, 7, 7)),
+            "RotConv2d": (RotConv2d(3, 10, 3), (1, 3, 2, 7, 7)),
+            "SteerableCliffordConv2d": (SteerableCliffordConv2d(9, 10, 5, 2), (1, 9, 2, 7, 7)),
+            "SteerableGroupConv2d": (SteerableGroupConv2d(9, 10, 3, 1, 8), (1, 9, 8, 7, 7)),
+        }
         return {
-            type(layer).__name__: _error(layer.to(device), torch.randn(shape).to(device))
-            for layer, shape in cases
+            name: _error(layer.to(device), torch.randn(shape).to(device))
+            for name, (layer, shape) in cases.items()
         }
 
 
 def _error(layer: nn.Module, x: Tensor) -> float:
     def results() -> list[Tensor]:
         out = layer(x.requires_grad_())
-        return [out, *torch.autograd.grad(out, x, out.detach().sin())]
+        return [out, *torch.autograd.grad(out, [x, *layer.parameters()], out.detach().sin())]
 
     found = results()
     with definitions():

@@ -22,6 +22,7 @@ from .fourier import (
 from .fused.winograd import BLOCKS, Winograd
 from .layout import as_image, from_image
 from .library import has_kernels
+from .precision import convolutions_use_tf32
 
 # These are the costs of the steps, in units of one multiplication in a GEMM. They were fitted with
 # AVX2. With AVX-512, the form that they choose is 2% slower than the best on average.
@@ -64,10 +65,12 @@ def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -
     Rounding the Fourier basis to TF32 or half precision does not commute with a roll, whereas
     rounding the dense form does. So under those precisions only training leaves the dense form.
     """
+    if not has_kernels(x):
+        return Dense(geometry)
     dtype, cpu = x.dtype, x.is_cpu
-    tf32 = not cpu and dtype == torch.float32 and torch.backends.cudnn.allow_tf32
+    tf32 = not cpu and dtype == torch.float32 and convolutions_use_tf32()
     rounded = dtype in (torch.float16, torch.bfloat16) or tf32
-    if not has_kernels(x) or (rounded and not training):
+    if rounded and not training:
         return Dense(geometry)
     return _cheapest(x.shape, weight.shape, geometry, training, cpu, rounded)
 

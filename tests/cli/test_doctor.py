@@ -7,9 +7,12 @@ import sys
 import time
 
 import pytest
+import torch
 
-from equiplug.cli import main
+from equiplug.cli import doctor, main
+from equiplug.nn.self_test import TOLERANCE, kernel_errors
 from equiplug.ops import library
+from equiplug.ops.fused.plan import Plan
 
 
 def faults(capsys):
@@ -23,7 +26,7 @@ def test_healthy(capsys):
     main(["doctor"])
     printed = capsys.readouterr().out
     assert "with ops" in printed
-    assert "6 layers match their references" in printed
+    assert "7 layers match their references" in printed
 
 
 def test_kernels_for_a_cpu_without_avx2():
@@ -64,6 +67,29 @@ def test_changed_torch_and_no_compiler(tmp_path, monkeypatch, capsys):
 def test_wrong_kernels(monkeypatch, capsys):
     monkeypatch.setattr("equiplug.ops.coset_pool.coset_pool_reference", lambda x, _: x.mean(2))
     assert "differ from their references: {'GroupCosetMaxPool'" in faults(capsys)
+
+
+def test_wrong_weight_gradients(monkeypatch):
+    def backward(*arguments, real=Plan.backward):
+        grad_x, grad_weight, *others = real(*arguments)
+        return grad_x, 1.01 * grad_weight, *others
+
+    monkeypatch.setattr(Plan, "backward", backward)
+    right = [name for name, error in kernel_errors("cpu").items() if error < TOLERANCE]
+    assert right == ["CEConv2d by Fourier", "GroupCosetMaxPool"]
+
+
+def test_fast_forms_are_checked_against_the_dense_one():
+    errors = kernel_errors("cpu")
+    assert all(0 < errors[f"CEConv2d by {form}"] < TOLERANCE for form in ("Winograd", "Fourier"))
+
+
+@pytest.mark.parametrize(("cuda", "is_fault"), [("not available", True), ("13.0", False)])
+def test_mmcv_needs_cuda_ops_beside_a_gpu(cuda, is_fault, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr("mmcv._ext.get_compiling_cuda_version", lambda: cuda)
+    (finding,) = (finding for finding in doctor._stack() if finding.subject == "mmcv")
+    assert ("CPU alone" in finding.state) == ("FORCE_CUDA=1" in (finding.fix or "")) == is_fault
 
 
 COMPILE = """
