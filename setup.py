@@ -1,6 +1,7 @@
-"""Compiles the kernels if torch is in sight. Otherwise they compile on first use."""
+"""Compiles the kernels if it can. Otherwise they compile on first use."""
 
 import importlib.util
+import os
 import runpy
 from pathlib import Path
 
@@ -20,7 +21,20 @@ def kernels() -> dict:
         extra_compile_args={"cxx": recipe.cxx_flags, "nvcc": recipe.nvcc_flags},
         extra_link_args=recipe.link_flags,
     )
-    return {"ext_modules": [extension], "cmdclass": {"build_ext": BuildExtension}}
+
+    class OptionalBuild(BuildExtension):
+        """The layers work without kernels, so a failure stops only a build that insists on CUDA."""
+
+        def run(self) -> None:
+            try:
+                super().run()
+            except Exception as error:
+                if os.environ.get("FORCE_CUDA") == "1":
+                    raise
+                self.warn(f"installing without compiled kernels: {error}")
+                self.extensions = []
+
+    return {"ext_modules": [extension], "cmdclass": {"build_ext": OptionalBuild}}
 
 
 CARRIED = {"equiplug.csrc": "csrc", "equiplug.configs": "configs"}

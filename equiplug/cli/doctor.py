@@ -91,13 +91,17 @@ def _kernels() -> Iterator[Finding]:
 
     from ..nn.self_test import TOLERANCE, kernel_errors
     from ..ops import library
-    from ..ops.build import NoCompiler
+    from ..ops.build import BUILD_ERRORS, NoCompiler
     from ..paths import PACKAGE
 
     try:
         path = library.library_path()
     except NoCompiler as error:
         yield Finding("kernels", error.cause, error.fix)
+        return
+    except BUILD_ERRORS as error:
+        fix = "export CXX=g++  # The kernels need GCC, and a writable ~/.cache."
+        yield Finding("kernels", f"cannot be built, so layers run in plain PyTorch: {error}", fix)
         return
     when = "at installation" if path.parent == PACKAGE else "on first use"
     yield Finding("kernels", f"built {when} for this torch: {path}")

@@ -3,13 +3,18 @@
 import hashlib
 import logging
 import os
+import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+
+#: What torch raises when a compiler, a linker or the loader fails.
+BUILD_ERRORS = (OSError, RuntimeError, subprocess.SubprocessError)
 
 
 def wants_cuda() -> bool:
@@ -20,7 +25,29 @@ def wants_cuda() -> bool:
         return False
     from torch.utils.cpp_extension import CUDA_HOME
 
-    return CUDA_HOME is not None
+    # Runtime images have a CUDA_HOME without a compiler.
+    return CUDA_HOME is not None and bool(shutil.which("nvcc", path=Path(CUDA_HOME, "bin")))
+
+
+def _gpus() -> set[tuple[int, int]]:
+    return {torch.cuda.get_device_capability(i) for i in range(torch.cuda.device_count())}
+
+
+def _architectures() -> list[str]:
+    """Lists what torch would compile for, spelled as in ``TORCH_CUDA_ARCH_LIST``."""
+    listed = os.environ.get("TORCH_CUDA_ARCH_LIST", "").replace(";", " ").split()
+    return listed if listed and listed != ["native"] else [f"{a}.{b}" for a, b in sorted(_gpus())]
+
+
+def runs_on_gpus(library: Path) -> bool:
+    """Whether the architectures in a CUDA library's name cover every GPU of this machine."""
+    tags = re.findall(r"_sm(\d+)(\d)(PTX)?(?=[_.])", library.name)
+
+    def covers(gpu: tuple[int, int]) -> bool:
+        # Machine code runs on later GPUs of its own generation, and PTX on all later ones.
+        return any((int(a), int(b)) <= gpu and (ptx or int(a) == gpu[0]) for a, b, ptx in tags)
+
+    return all(map(covers, _gpus()))
 
 
 @dataclass(frozen=True)
@@ -36,12 +63,18 @@ class Recipe:
         return [str(path) for path in self._files() if path.suffix in suffixes]
 
     @property
-    def name(self) -> str:
-        """The library's name, which differs between builds that cannot replace each other."""
+    def stem(self) -> str:
+        """The start of the name, which depends on the sources, the flags and torch's version."""
         digest = hashlib.sha256(f"{torch.__version__} {self.cxx_flags}".encode())
         for path in self._files():
             digest.update(path.read_bytes())
         return f"_kernels_{'cuda' if self.cuda else 'cpu'}_{digest.hexdigest()[:12]}"
+
+    @property
+    def name(self) -> str:
+        """The library's name, which differs between builds that cannot replace each other."""
+        architectures = (_architectures() or ["7.5+PTX"]) if self.cuda else []
+        return "_sm".join([self.stem, *(re.sub(r"\W", "", each) for each in architectures)])
 
     @property
     def cxx_flags(self) -> list[str]:
@@ -49,7 +82,8 @@ class Recipe:
 
     @property
     def nvcc_flags(self) -> list[str]:
-        return ["-O3"]
+        # With no GPU and no list, torch has no default. This one has PTX, for Turing and later.
+        return ["-O3", "-arch=sm_75"] if self.cuda and not _architectures() else ["-O3"]
 
     @property
     def link_flags(self) -> list[str]:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..paths import PACKAGE, carried
-from .build import Recipe, compile_and_load, wants_cuda
+from .build import BUILD_ERRORS, NoCompiler, Recipe, compile_and_load, runs_on_gpus, wants_cuda
 from .torch_internals import is_compiling, is_transform_active
 
 _thread = threading.local()
@@ -35,7 +35,9 @@ def has_kernels(x: Tensor) -> bool:
     """Whether to run kernels on ``x``. Compilers, tracers and transforms cannot see into them."""
     if is_compiling() or torch.jit.is_tracing() or is_transform_active():
         return False
-    return not getattr(_thread, "wants_reference", False) and (x.is_cpu or _serves(x.device.type))
+    if getattr(_thread, "wants_reference", False):
+        return False
+    return _serves("cpu" if x.is_cpu else x.device.type)
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
@@ -57,23 +59,48 @@ def simd_lanes() -> int:
 
 @functools.cache
 def _serves(device: str) -> bool:
-    if device == "cuda" and "_cuda_" in library_path().name:
+    if device == "meta" or not _loads():
+        return False
+    if device == "cpu" or (device == "cuda" and "_cuda_" in library_path().name):
         return True
-    if device != "meta":
-        fix = ": install the CUDA toolkit and set CUDA_HOME" if device == "cuda" else ""
-        _log.warning(
-            "equiplug: no %s kernels, so layers run in slower plain PyTorch%s", device, fix
-        )
+    fix = ": install the CUDA toolkit and set CUDA_HOME" if device == "cuda" else ""
+    _log.warning("equiplug: no %s kernels, so layers run in slower plain PyTorch%s", device, fix)
     return False
+
+
+@functools.cache
+def _loads() -> bool:
+    try:
+        library_path()
+    except BUILD_ERRORS:
+        _log.warning(
+            "equiplug: the kernels cannot be built here, so layers run in slower plain PyTorch. "
+            "`equiplug doctor` says why."
+        )
+        return False
+    return True
 
 
 @functools.cache
 def library_path() -> Path:
     """Loads the kernels, compiling them if need be, and returns the path of their library."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "equiplug"
-    wanted = Recipe(SOURCES, cuda=wants_cuda())
-    for recipe in (Recipe(SOURCES, cuda=True), wanted):  # A CUDA build has the CPU kernels too.
-        for library in (*PACKAGE.glob(f"{recipe.name}*.so"), *cache.glob(f"{recipe.name}.so")):
-            torch.ops.load_library(str(library))
-            return library
-    return compile_and_load(wanted, cache)
+    cuda, cpu = Recipe(SOURCES, cuda=True), Recipe(SOURCES, cuda=False)
+
+    def load_existing(recipe: Recipe) -> Path | None:
+        for library in (*PACKAGE.glob(f"{recipe.stem}*.so"), *cache.glob(f"{recipe.stem}*.so")):
+            if library.name.startswith(f"{recipe.name}.") or runs_on_gpus(library):
+                torch.ops.load_library(str(library))
+                return library
+        return None
+
+    if library := load_existing(cuda):  # A CUDA build has the CPU kernels too.
+        return library
+    if wants_cuda():
+        try:
+            return compile_and_load(cuda, cache)
+        except NoCompiler:
+            raise
+        except BUILD_ERRORS as error:
+            _log.warning("equiplug: the CUDA kernels did not compile: %s", error)
+    return load_existing(cpu) or compile_and_load(cpu, cache)

@@ -52,7 +52,7 @@ def test_wheel_carries_sources_and_configs(installed):
 def test_first_use_compiles_for_cuda(installed, tmp_path):
     # The nvcc on the PATH may be a wrapper, far from its toolkit.
     toolkit = re.search(r"#\$ TOP=(.*)", run("nvcc", "--dryrun", "-E", "a.cu").stderr)[1]
-    env = dict(CUDA_HOME=toolkit, TORCH_CUDA_ARCH_LIST="9.0") | os.environ
+    env = dict(CUDA_HOME=toolkit) | os.environ
     env |= dict(FORCE_CUDA="1", XDG_CACHE_HOME=str(tmp_path))
     first, second = (run(sys.executable, "-c", CHECK, cwd=installed, env=env) for _ in range(2))
     schemas = (ROOT / "csrc/ops.cpp").read_text().count("m.def(")
