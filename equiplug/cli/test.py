@@ -3,14 +3,22 @@
 import argparse
 from pathlib import Path
 
+from ..datasets.formats.fronts import FRONTS
 from ..errors import InputError
 from . import config
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    config.add_arguments(parser)
+    config.add_arguments(parser, config.MODEL_HELP)
     config.add_device_arguments(parser)
-    parser.add_argument("checkpoint", help="checkpoint file")
+    parser.add_argument("checkpoint", nargs="?", help="checkpoint file, after a config")
+    parser.add_argument(
+        "--data", type=Path, metavar="FOLDER", help="labelled folder to score on, in any format"
+    )
+    parser.add_argument(
+        "--split", help="of --data (default: val, or all of a folder that has no splits)"
+    )
+    parser.add_argument("--front", choices=FRONTS, help="the front edge of the boxes in --data")
     parser.add_argument("--show-dir", type=Path, help="draw labels and detections into this folder")
     parser.add_argument("--out", help="save the detections in this .pkl file")
     parser.add_argument(
@@ -28,12 +36,21 @@ def run(args: argparse.Namespace) -> None:
         raise InputError("--sweep tests many times, so it takes neither --out nor --show-dir")
     if args.degrees and not args.sweep:
         raise InputError("--degrees needs --sweep")
-    cfg = config.load(args)
+    if (args.split or args.front) and not args.data:
+        raise InputError("--split and --front need --data")
+    cfg, weights = config.load_model(args)
+    if args.data:
+        from ..evaluation.folder import score_on_folder
+
+        config.require_detector(cfg, "--data")
+        split = score_on_folder(cfg, args.data, args.split, args.front)
+        print(f"Scoring on {'all' if split == 'all' else f'the {split} split'} of {args.data}")
+    elif weights == str(args.config):
+        raise InputError(f"{weights} names no data: give a labelled folder with --data")
     if args.sweep or args.show_dir:
         config.require_detector(cfg, "--sweep" if args.sweep else "--show-dir")
     config.set_launcher(cfg, args)
-    config.require_checkpoint(args.checkpoint)
-    cfg.resume, cfg.load_from = False, args.checkpoint
+    cfg.resume, cfg.load_from = False, weights
     if args.amp:
         cfg.test_cfg.fp16 = True
     if args.show_dir:

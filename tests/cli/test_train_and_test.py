@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from mmengine.runner import Runner
 
 from equiplug.cli import main
 from equiplug.engine.checkpoints import read_checkpoint
+from equiplug.engine.model_file import save_model
 
 CLASSES = ("block", "frame")
 TINY = """
@@ -144,3 +146,18 @@ def test_hue_sweep(home):
     scores = [float(row.split(" | ")[column]) for row in rows]
     assert scores[0] == scores[1] == scores[2] > 90
     assert (home / "sweep_hue.png").is_file()
+
+
+def test_a_model_file_is_scored_on_a_folder_in_another_format(home, tmp_path, capsys):
+    model, data = tmp_path / "model.safetensors", tmp_path / "data"
+    saved = read_checkpoint(home / "epoch_1.pth")
+    save_model(model, Config.fromfile(home / "tiny.py"), saved["state_dict"], saved["meta"])
+    assert "give a labelled folder with --data" in refusal(capsys, "test", model)
+
+    shutil.copytree(home / "val", data, ignore=shutil.ignore_patterns("*.json"))
+    (data / "classes.txt").write_text("frame\nblock\n")  # in the other order
+    for box in json.loads((home / "val/labels.json").read_text())["annotations"]:
+        x, y, w, h = np.divide(box["bbox"], [40, 32] * 2)
+        row = f"{2 - box['category_id']} {x + w / 2} {y + h / 2} {w} {h}"
+        (data / f"{box['image_id']}.txt").write_text(row)
+    assert ap50("test", model, "--data", data, "--work-dir", tmp_path) > 0.9
