@@ -1,7 +1,7 @@
 """Run one of the papers' experiments over models, data sets and seeds, and tabulate it.
 
-The colour thesis's are 1 to 5, appendix and red; the Clifford chapter's go by their tables,
-5.2 to 5.7. Run it again and it continues where it stopped.
+Those on colour-equivariant Faster R-CNN are 1 to 5, appendix and red. Those on Clifford
+convolution are named after their tables, 5.2 to 5.7. A second call resumes the first.
 """
 
 import argparse
@@ -75,7 +75,7 @@ def _run(experiment: Experiment, args: argparse.Namespace) -> None:
             folders[seed, value, model] = root / name
             runs.prepare(root / name, copy.deepcopy(cfg), seed)
 
-    # Seed by seed, so that a grid stopped early has every row.
+    # Runs go seed by seed, so that a grid stopped early has every row.
     in_order = [folders[key] for key in itertools.product(seeds, values, models)]
     _finish(experiment, [folder for folder in in_order if runs.result(folder) is None], args.jobs)
     results = {

@@ -1,4 +1,4 @@
-"""Feeds patches to ``PatchClassifier``."""
+"""The data set of small images that ``PatchClassifier`` trains and tests on."""
 
 import math
 from pathlib import Path
@@ -17,8 +17,8 @@ class PatchDataset(torch.utils.data.Dataset):
 
     Args:
         indices: How many patches to keep, from the first.
-        turn: Whether to turn each patch at random whenever it is read.
-        size: The side of the middle part that is kept after a turn.
+        turn: Whether to rotate each patch by a random angle whenever it is read.
+        size: The side of the centre crop that is taken after any rotation.
         grayscale: Whether to average the channels.
     """
 
@@ -47,13 +47,13 @@ class PatchDataset(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int) -> dict:
         image = self.patches.images[index]
-        turn = np.random.uniform(0, 2 * math.pi) if self.turn else 0.0
-        if turn or image.shape[:2] != (self.size, self.size):
-            image = turn_patch(image, turn, self.size)
+        rotation = np.random.uniform(0, 2 * math.pi) if self.turn else 0.0
+        if rotation or image.shape[:2] != (self.size, self.size):
+            image = turn_patch(image, rotation, self.size)
         pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
         return dict(
             inputs=pixels.mean(dim=0, keepdim=True) if self.grayscale else pixels,
             label=int(self.patches.labels[index]),
-            angle=np.float32(self.patches.angles[index] + turn),
+            angle=np.float32(self.patches.angles[index] + rotation),
             period=np.float32(self.patches.period),
         )

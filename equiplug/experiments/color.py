@@ -1,4 +1,4 @@
-"""The experiments of Lieuw A Soe's thesis.
+"""The experiments of Lieuw A Soe's "Color Equivariant Object Detection".
 
 A run's config has three sources in ``configs/color``: the preset gives the heads and the
 schedule, the variant gives the symmetry, and the experiment gives the data.
@@ -21,21 +21,21 @@ from .color_summary import summarise
 from .experiment import Experiment, Results
 from .runs import read_json
 
-THESIS_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
-MODELS = (*THESIS_MODELS, "CIBm", "CEBm")
+MAIN_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
+MODELS = (*MAIN_MODELS, "CIBm", "CEBm")
 #: Each preset's config, and what the backbone's widths are divided by.
 _PRESETS = {"quick": ("digits-quick", 4), "full": ("digits", 1)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class ColorExperiment(Experiment):
-    """Its ``flag`` is one of its data command."""
+    """An experiment on detectors, whose ``flag`` is an option of its data command."""
 
     #: The name of its ``equiplug data`` command and of its config.
     data: str
     arguments: tuple[str, ...] = ()
-    models: tuple[str, ...] = THESIS_MODELS
-    #: What its second table goes by: ``"class"``, ``"epoch"`` or nothing.
+    models: tuple[str, ...] = MAIN_MODELS
+    #: What the rows of its second table are: ``"class"``, ``"epoch"`` or nothing.
     detail: str = ""
     #: How many training images the quick preset sees: about two minutes on one core.
     quick_images: int = 5900
@@ -56,9 +56,9 @@ class ColorExperiment(Experiment):
         return command
 
     def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
-        name, narrowing = _PRESETS[preset]
+        name, width_divisor = _PRESETS[preset]
         cfg, data = _config("ci", name), _config("ci", self.data)
-        _use_variant(cfg.model, _config(model.lower(), "digits").model, narrowing)
+        _use_variant(cfg.model, _config(model.lower(), "digits").model, width_divisor)
         cfg.model.rpn_head.anchor_generator = data.model.rpn_head.anchor_generator
         cfg.model.roi_head.bbox_head.num_classes = data.model.roi_head.bbox_head.num_classes
         for split in ("train", "val", "test"):
@@ -77,7 +77,7 @@ class ColorExperiment(Experiment):
         return cfg
 
     def measure(self, runner: Runner, folder: Path) -> dict:
-        """``AP50`` and ``AP75`` at the last epoch, and both by ``class`` and by ``epoch``."""
+        """Returns the final ``AP50`` and ``AP75``, and both by ``class`` and by ``epoch``."""
         curve = folder / "curve.json"
         runner.register_hook(_CurveHook(curve))
         runner.train()
@@ -114,8 +114,8 @@ def _config(variant: str, data: str) -> Config:
     return Config.fromfile(carried("configs") / "color" / f"faster-rcnn_{variant}_{data}.py")
 
 
-def _use_variant(model: Any, variant: Any, narrowing: int) -> None:
-    widths = tuple(width // narrowing for width in variant.backbone.widths)
+def _use_variant(model: Any, variant: Any, width_divisor: int) -> None:
+    widths = tuple(width // width_divisor for width in variant.backbone.widths)
     model.backbone = dict(variant.backbone, widths=widths)
     model.rpn_head.update({key: variant.rpn_head[key] for key in ("rotations", "pooling")})
     roi_layer = model.roi_head.bbox_roi_extractor.roi_layer

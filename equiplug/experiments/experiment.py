@@ -17,12 +17,12 @@ Results = Mapping[str, Mapping[str, Sequence[dict]]]
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment(ABC):
-    #: Those that it runs unless others are asked for.
+    #: The models that it runs by default.
     models: tuple[str, ...]
-    #: What else it varies, and over which values.
+    #: The name of the setting that it varies besides the model, and that setting's values.
     flag: str = ""
     values: tuple[str, ...] = ("",)
-    #: Whether its runs need the machine to themselves.
+    #: Whether its runs are timed, and so must not share the machine.
     timed: ClassVar[bool] = False
 
     @property
@@ -32,16 +32,16 @@ class Experiment(ABC):
 
     @abstractmethod
     def data_command(self, value: str, source: Path | None) -> list[str]:
-        """The arguments of ``equiplug data``. Raises ``ValueError`` if it cannot have any."""
+        """Returns the arguments of ``equiplug data``, or raises ``ValueError`` for bad input."""
 
     @abstractmethod
     def config(self, model: str, value: str, preset: str, data_root: Path, options: dict) -> Config:
-        """One run's config, with ``options`` as ``--cfg-options`` gives them."""
+        """Returns one run's config, with the ``options`` of ``--cfg-options`` applied."""
 
     @abstractmethod
     def measure(self, runner: Runner, folder: Path) -> dict:
-        """Does one run, and returns what JSON can hold of it."""
+        """Does one run, and returns its results as a dict that JSON can hold."""
 
     @abstractmethod
     def summarise(self, results: Results, folder: Path) -> str:
-        """The tables, in Markdown. Any plot goes into ``folder``."""
+        """Returns the tables in Markdown, and writes any plot into ``folder``."""

@@ -1,7 +1,7 @@
-"""The tables of Georgiou's chapter, from the configs in ``configs/rotation``.
+"""The tables of Georgiou's "Clifford convolution inspired orientation equivariant CNNs".
 
-A model is named NETWORK-OP, such as ``SFCNN-mp`` or ``RotEqNet-Full-cc``, with ``-dropout``
-at the end for the rows with a dropout of 0.5.
+The configs are in ``configs/rotation``. A model is named NETWORK-OP, such as ``SFCNN-mp`` or
+``RotEqNet-Full-cc``, with ``-dropout`` at the end for the rows with a dropout of 0.5.
 """
 
 import itertools
@@ -126,7 +126,7 @@ def _compress_schedule(cfg: Config, schedule: str, images: int) -> None:
     steps = max(cfg.train_cfg.max_epochs * batches, 1)
     (scheduler,) = cfg.param_scheduler
     if schedule == "chapter":
-        # In proportion the drop would come after a tenth of the run, with little learned.
+        # Scaled in proportion, the drop would come after a tenth of the run: too early.
         scheduler.update(by_epoch=False, milestones=[steps * 9 // 10])
     else:
         begin = steps * 15 // 40
@@ -135,7 +135,7 @@ def _compress_schedule(cfg: Config, schedule: str, images: int) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Timing(Table):
-    """Seconds for a batch of 200 at full width: the mean of 100 batches, or in quick, of 3."""
+    """Times a batch of 200 at full width, as the mean of 100 batches (3 in the quick preset)."""
 
     timed: ClassVar[bool] = True
 

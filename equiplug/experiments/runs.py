@@ -1,4 +1,4 @@
-"""One run of a grid, in a folder of its own, picked up wherever it stopped."""
+"""One run of a grid, in a folder of its own, which resumes wherever it stopped."""
 
 import ast
 import contextlib
@@ -30,7 +30,7 @@ def prepare(folder: Path, cfg: Config, seed: int) -> None:
 
 
 def result(folder: Path) -> dict | None:
-    """None until the run ends."""
+    """Returns the run's results, or None if it has not finished."""
     return read_json(folder / _RESULT)
 
 
@@ -44,8 +44,8 @@ def finish(experiment: Experiment, folder: Path, threads: int) -> None:
     cfg.visualizer = dict(cfg.get("visualizer", dict(type="Visualizer")), name=str(folder))
     # mmengine keeps its own copy of the log in the folder.
     with contextlib.redirect_stdout(io.StringIO()):
-        found = experiment.measure(SafeRunner.from_cfg(cfg), folder)
-    write_text(folder / _RESULT, json.dumps(found))
+        results = experiment.measure(SafeRunner.from_cfg(cfg), folder)
+    write_text(folder / _RESULT, json.dumps(results))
 
 
 def read_json(path: Path) -> dict | None:

@@ -1,4 +1,4 @@
-"""The two networks of Georgiou's chapter. The defaults are those of its Table 5.1."""
+"""RotEqNet and SFCNN, as Georgiou builds them. The defaults are those of his Table 5.1."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,8 +21,8 @@ from ..layers.vector_layer import VectorLayer
 _KERNEL_SIZES, _PADDINGS, _POOL_AFTER = (9, 7, 7, 7, 7, 5), (0, 3, 3, 3, 3, 0), (2, 4)
 
 
-class _Row(NamedTuple):
-    shape: tuple[int, int, int, int]  # channels in and out, kernel size, padding
+class _TableRow(NamedTuple):
+    shape: tuple[int, int, int, int]  # input channels, output channels, kernel size, padding
     pooled: bool
     dropout: float
 
@@ -35,7 +35,7 @@ def _rows(
     pool_after: Sequence[int],
     hidden: Sequence[int],
     dropout: float,
-) -> Iterator[_Row]:
+) -> Iterator[_TableRow]:
     if not 0 < len(widths) == len(kernel_sizes) == len(paddings):
         raise ValueError(
             f"widths {widths}, kernel_sizes {kernel_sizes} and paddings {paddings} must each have "
@@ -45,25 +45,25 @@ def _rows(
         raise ValueError(f"pool_after must name layers from 1 to {len(widths)}, not {pool_after}")
     shapes = zip([in_channels, *widths], widths, kernel_sizes, paddings, strict=False)
     for number, shape in enumerate(shapes, start=1):
-        yield _Row(shape, number in pool_after, 0)
+        yield _TableRow(shape, number in pool_after, 0)
     for pair in zip([widths[-1], *hidden], hidden, strict=False):
-        yield _Row((*pair, 1, 0), False, dropout)
+        yield _TableRow((*pair, 1, 0), False, dropout)
 
 
 @MODELS.register_module()
 class RotEqNet(BaseModule, TurningBackbone):
     """Marcos et al.'s network on the image's gradient: (N, C, H, W) to one vector field.
 
-    A quarter turn of the image turns the field's grid and vectors, at any image size.
+    Rotating the image by 90 degrees rotates the field's grid and vectors, at any image size.
 
     Args:
         op: How each layer pools orientations: ``"mp"`` (``RotConv2d``), ``"cc"``
             (``CliffordConv2d``) or ``"steerable"`` (``SteerableCliffordConv2d``).
-        pool_after: The layers, from 1, that 2x2 spatial pooling follows.
-        hidden: The widths of 1x1 layers at the end, which make a network "Full".
-        dropout: Before each of those.
-        bins: The orientations in training.
-        test_bins: The orientations in evaluation.
+        pool_after: Which layers, counted from 1, are followed by 2x2 spatial pooling.
+        hidden: The widths of 1x1 layers at the end, as in the "Full" networks.
+        dropout: The dropout probability before each hidden layer.
+        bins: The number of orientations in training.
+        test_bins: The number of orientations in evaluation.
     """
 
     def __init__(
@@ -96,14 +96,14 @@ class RotEqNet(BaseModule, TurningBackbone):
 class SFCNN(BaseModule, TurningBackbone):
     """Weiler et al.'s steerable filter CNN: (N, C, H, W) to one (N, C', G, H', W') map.
 
-    A quarter turn of the image turns the map's grid and rolls G by a quarter, at any image size.
+    Rotating the image by 90 degrees rotates the map and rolls G by a quarter, at any image size.
     The other arguments are those of :class:`RotEqNet`.
 
     Args:
-        orientations: G.
+        orientations: The number of orientations, G.
         blur: Whether spatial pooling blurs instead of taking the maximum.
-        pool_dropout: After each pooling. Both hide the grid's axes from a network that trains on
-            one angle: the first leaves a fainter trace of them, and the second drowns it.
+        pool_dropout: The dropout probability after each pooling. Like ``blur``, it keeps a network
+            that trains on upright images from learning where the pixel grid's axes lie.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Angles of patches, which count modulo each patch's period: a turn, or half a turn for an axis.
+"""The loss and the decoding of a patch's angle.
 
-A patch without an angle has NaN.
+Angles count modulo a period: 2 pi for a heading, or pi for an axis. An unknown angle is NaN.
 """
 
 import math
@@ -13,7 +13,7 @@ from ...ops.constants import table_dtype
 
 
 def _angle_of(vectors: Tensor) -> Tensor:
-    """With no gradient where the vector is too short for one to be bounded."""
+    """Returns each vector's angle. A very short vector gets no gradient, which would be huge."""
     vectors = vectors.to(table_dtype(vectors.dtype))
     short = vectors.norm(dim=-1, keepdim=True) < 1e-3
     x, y = torch.where(short, vectors.detach(), vectors).unbind(-1)
@@ -21,10 +21,10 @@ def _angle_of(vectors: Tensor) -> Tensor:
 
 
 def angle_loss(vectors: Tensor, angles: Tensor, periods: Tensor) -> Tensor:
-    """How far each (N, 2) vector is from its label's angle, on the circle of the period.
+    """Returns the mean loss of (N, 2) vectors against the known angles, modulo their periods.
 
-    The chord between the angles pulls evenly when they are close, but cannot move a vector that
-    points backwards. The second term shrinks that one until another orientation wins.
+    The first term is the chord between the two angles. It has no gradient for a vector that
+    points backwards, so the second term shortens such a vector until another orientation wins.
     """
     known = angles.isfinite()
     cosines = ((_angle_of(vectors) - angles.nan_to_num()) * (2 * math.pi / periods)).cos()
@@ -35,7 +35,7 @@ def angle_loss(vectors: Tensor, angles: Tensor, periods: Tensor) -> Tensor:
 class AngleOffsets(nn.Module):
     """Reads angles from vectors, and adds each class's mean offset on the training set.
 
-    An unsupervised vector turns with its patch, but from a direction of its own. The mean is
+    An unsupervised vector rotates with its patch, but at an arbitrary offset. The mean is
     circular, and runs over about the last ``memory`` training patches, as a batch norm's does.
     """
 

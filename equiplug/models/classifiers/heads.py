@@ -1,4 +1,4 @@
-"""Heads that read a patch's class, or its class and angle, from the last feature map."""
+"""Heads that predict a patch's class, or its class and angle, from the last feature map."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from ..features import Consumer, Features, Kind, require_equal
 from ..layers.vector_layer import VectorLayer
 
 
-class Reading(NamedTuple):
+class HeadOutput(NamedTuple):
     logits: Tensor  # (N, classes)
     #: (N, classes, 2): the patch's direction if it were of each class.
     vectors: Tensor | None = None
@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 @MODELS.register_module()
 class InvariantHead(nn.Module, Consumer):
-    """The spatial maximum of (N, C, H, W) invariants, then fully connected layers."""
+    """Applies global max-pooling and fully connected layers to (N, C, H, W) invariants."""
 
     def __init__(
         self,
@@ -54,8 +54,8 @@ class InvariantHead(nn.Module, Consumer):
             require_equal(self, "in_channels", self.in_channels, channels)
         return Features()
 
-    def forward(self, maps: Sequence[Tensor]) -> Reading:
-        return Reading(self.layers(maps[-1].amax(dim=(2, 3))))
+    def forward(self, maps: Sequence[Tensor]) -> HeadOutput:
+        return HeadOutput(self.layers(maps[-1].amax(dim=(2, 3))))
 
 
 @MODELS.register_module()
@@ -68,9 +68,9 @@ class VectorHead(nn.Module, Consumer):
         orientations: G if the input has orientation channels; ``None`` for vectors.
         sine_cosine: Whether the angle comes from Georgiou's extra branch instead: a plain linear
             layer on the input's first harmonic. It can be supervised where max-pooling's angle
-            cannot, but it does not turn with the image.
-        bins: For vectors, as in ``RotEqNet``.
-        test_bins: Likewise.
+            cannot, but it is not equivariant.
+        bins: For vectors, the number of orientations in training.
+        test_bins: For vectors, the number of orientations in evaluation.
     """
 
     #: The batch norm starts lengths near one, which would be too little for a confident softmax.
@@ -107,18 +107,18 @@ class VectorHead(nn.Module, Consumer):
         require_equal(self, "in_channels", self.in_channels, features.channels[-1])
         return Features()
 
-    def forward(self, maps: Sequence[Tensor]) -> Reading:
+    def forward(self, maps: Sequence[Tensor]) -> HeadOutput:
         x = maps[-1].mean(dim=(3, 4), keepdim=True)
         vectors = self.output(x)
         logits = self.LOGIT_SCALE * vector_lengths(vectors).flatten(1)
         if self.branch is None:
-            return Reading(logits, vectors.flatten(2))
-        harmonic = x.flatten(2)  # a vector is one already
+            return HeadOutput(logits, vectors.flatten(2))
+        harmonic = x.flatten(2)  # a vector is its own first harmonic
         if self.orientations:
             table = constant(directions, self.orientations, like=x).to(x.dtype)
             harmonic = torch.matmul(harmonic, table) * (2 / self.orientations)
         direction = self.branch(harmonic.flatten(1))
-        return Reading(logits, direction[:, None].expand(-1, self.num_classes, -1))
+        return HeadOutput(logits, direction[:, None].expand(-1, self.num_classes, -1))
 
 
 def _orientation_pool(op: str, channels: int, classes: int, orientations: int) -> nn.Module:

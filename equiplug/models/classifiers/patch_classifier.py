@@ -1,4 +1,4 @@
-"""Classifies small images, and tells by what angle they are turned."""
+"""Classifies small images, and predicts the angle by which they are rotated."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from .angles import AngleOffsets, angle_loss
-from .heads import Reading
+from .heads import HeadOutput
 
 
 @MODELS.register_module()
@@ -46,29 +46,29 @@ class PatchClassifier(BaseModel):
         self.angle_weight = angle_weight
         self.angles = AngleOffsets(self.head.num_classes)
 
-    def forward(self, inputs: Tensor, mode: str = "tensor", **truth: Tensor) -> Any:
-        reading = self.head(self.neck(self.backbone(inputs)))
+    def forward(self, inputs: Tensor, mode: str = "tensor", **targets: Tensor) -> Any:
+        output = self.head(self.neck(self.backbone(inputs)))
         if mode == "loss":
-            return self._losses(reading, **truth)
-        return self._predictions(reading) if mode == "predict" else reading
+            return self._losses(output, **targets)
+        return self._predictions(output) if mode == "predict" else output
 
-    def _losses(self, reading: Reading, label: Tensor, angle: Tensor, period: Tensor) -> dict:
-        losses = dict(loss_class=F.cross_entropy(reading.logits, label))
-        if reading.vectors is not None:
-            vectors = _of_class(reading.vectors, label)
+    def _losses(self, output: HeadOutput, label: Tensor, angle: Tensor, period: Tensor) -> dict:
+        losses = dict(loss_class=F.cross_entropy(output.logits, label))
+        if output.vectors is not None:
+            vectors = _of_class(output.vectors, label)
             if self.angle_weight:
                 losses["loss_angle"] = self.angle_weight * angle_loss(vectors, angle, period)
             else:
                 self.angles.update(vectors, label, angle, period)
         return losses
 
-    def _predictions(self, reading: Reading) -> list[dict]:
-        score, label = reading.logits.softmax(dim=1).max(dim=1)
-        found = dict(label=label, score=score)
-        if reading.vectors is not None:
-            found["angle"] = self.angles(_of_class(reading.vectors, label), label)
-        rows = zip(*(values.tolist() for values in found.values()), strict=True)
-        return [dict(zip(found, row, strict=True)) for row in rows]
+    def _predictions(self, output: HeadOutput) -> list[dict]:
+        score, label = output.logits.softmax(dim=1).max(dim=1)
+        columns = dict(label=label, score=score)
+        if output.vectors is not None:
+            columns["angle"] = self.angles(_of_class(output.vectors, label), label)
+        rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def _of_class(vectors: Tensor, labels: Tensor) -> Tensor:

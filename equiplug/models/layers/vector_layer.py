@@ -25,7 +25,7 @@ _OPS: dict[str, tuple] = {
 
 
 class VectorLayer(nn.Sequential):
-    """Dropout, window norm, convolution and batch norm. It tests with ``test_bins``."""
+    """Dropout, window norm, convolution and batch norm. Evaluation uses ``test_bins``."""
 
     def __init__(
         self,
