@@ -44,7 +44,7 @@ def pools(monkeypatch):
 
 
 @pytest.mark.parametrize("interpolation", mnist_rot.INTERPOLATIONS)
-def test_digits_are_turned_clockwise_by_their_angles(pools, interpolation):
+def test_digits_are_rotated_clockwise_by_their_angles(pools, interpolation):
     train, test = mnist_rot.turned_digits(
         pools, np.random.default_rng(0), interpolation, False
     ).values()
@@ -57,13 +57,14 @@ def test_digits_are_turned_clockwise_by_their_angles(pools, interpolation):
         assert patches.angles.std() > 1
 
 
-def test_upright_digits_share_the_turned_test_set(pools):
+def test_upright_digits_share_the_rotated_test_set(pools):
     turned, upright = (
         mnist_rot.turned_digits(pools, np.random.default_rng(0), "cubic", flag)
         for flag in (False, True)
     )
     assert np.array_equal(turned["test"].images, upright["test"].images)
     assert np.array_equal(upright["train"].images[..., 0], pools["train"].images[:20])
+    assert np.array_equal(upright["train"].labels, turned["train"].labels)
     assert not upright["train"].angles.any()
 
 
@@ -129,14 +130,14 @@ def test_format_1_opens(tmp_path):
         Patches.load(tmp_path / "a.npz")
 
 
-def test_turning_a_patch():
+def test_rotating_a_patch():
     image = np.random.default_rng(0).integers(0, 256, (10, 10, 3), np.uint8)
     assert np.array_equal(turn_patch(image, 0, 6), image[2:8, 2:8])
     difference = turn_patch(image, math.pi / 2, 6).astype(int) - np.rot90(image[2:8, 2:8], -1)
     assert np.abs(difference).max() <= 1
 
 
-def test_random_turns_reach_the_angle(pools, tmp_path):
+def test_random_rotations_reach_the_angle(pools, tmp_path):
     mnist_rot.turned_digits(pools, np.random.default_rng(0), "cubic", True)["train"].save(
         tmp_path / "a.npz"
     )

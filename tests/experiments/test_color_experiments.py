@@ -1,4 +1,4 @@
-"""The thesis's variants, data sets and grid."""
+"""The variants, data sets and grid of Lieuw A Soe's colour-equivariant Faster R-CNN."""
 
 import json
 import subprocess
@@ -144,7 +144,7 @@ def test_config_reads_its_data_with_the_same_classes(name, voc, tmp_path, monkey
     ]
     assert list(dataset.metainfo["classes"]) == written
     assert detector.roi_head.bbox_head.num_classes == len(written)
-    assert dataset[0]["inputs"].shape[1] in (64, 128)
+    assert dataset[0]["inputs"].shape == ((3, 64, 64) if "digits" in name else (3, 128, 128))
 
 
 def test_hue_shift_by_a_third_is_a_roll():

@@ -1,8 +1,9 @@
-"""The Clifford chapter's networks, configs and tables."""
+"""The networks, configs and tables of Georgiou's chapter on Clifford convolution."""
 
 import math
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def batch(side, count=4, dtype=torch.float64):
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("*.py")), ids=lambda path: path.stem)
-def test_every_network_trains_and_turns(config):
+def test_every_network_has_gradients_and_is_equivariant(config):
     model = build(config).double()
     data = batch(48 if "vehicles" in config.stem else 28)
     sum(model(**data, mode="loss").values()).backward()
@@ -194,7 +195,7 @@ def test_table_5_2_uses_the_original_files_if_it_is_given_them(tmp_path):
     assert rotation.EXPERIMENTS["5.2"].data_command("chapter", tmp_path)[0] == "mnist-rot-original"
 
 
-def test_learns_upright_and_tests_turned(home, monkeypatch, capsys):
+def test_learns_upright_digits_and_reads_rotated_ones(home, monkeypatch, capsys):
     """From one upright example of each of two digits, through the commands."""
     digits = Patches.load(home / "data/mnist-rot/train.npz")
     pair = digits.images[[np.argmax(digits.labels == label) for label in (2, 7)]]
@@ -217,7 +218,7 @@ def test_learns_upright_and_tests_turned(home, monkeypatch, capsys):
     assert "for detectors" in refusal(capsys, "test", config, "run/epoch_2.pth", "--sweep", "hue")
 
 
-def test_grid(home):
+def test_grid_reports_what_its_checkpoint_predicts(home):
     few = [f"{split}_dataloader.dataset.indices=64" for split in ("train", "test")]
     command = [sys.executable, ROOT / "tools/grid.py", "5.3a", "--work-dir", home / "grid"]
     command += ["--models", "RotEqNet-Full-mp", "--cfg-options", "train_cfg.max_epochs=1", *few]
@@ -225,7 +226,20 @@ def test_grid(home):
     assert result.returncode == 0, result.stderr
     header, _, row = (home / "grid/5.3a-quick/results.md").read_text().splitlines()
     assert header == "| model | schedule | accuracy (%) | angle error (rad) |"
-    assert 0 < float(row.split("|")[-2]) < math.pi
+
+    run = home / "grid/5.3a-quick" / f"RotEqNet-Full-mp_schedule{row.split()[3]}_seed0"
+    cfg = Config.fromfile(run / "config.py")
+    model = build(cfg).eval()
+    model.load_state_dict(torch.load(run / "epoch_1.pth", weights_only=True)["state_dict"])
+    digits = Patches.load(Path(cfg.test_dataloader.dataset.data_root, "test.npz"))
+    images = torch.from_numpy(digits.images[:64]).permute(0, 3, 1, 2) / 255
+    with torch.no_grad():
+        found = model(images, mode="predict")
+    labels, angles = (np.array([digit[key] for digit in found]) for key in ("label", "angle"))
+    errors = np.abs(np.angle(np.exp(1j * (angles - digits.angles[:64]))))
+    accuracy, error = map(float, row.split("|")[3:5])
+    assert accuracy == pytest.approx(100 * np.mean(labels == digits.labels[:64]), abs=0.01)
+    assert error == pytest.approx(errors.mean(), abs=0.001)
 
 
 def test_table_5_7_reports_both_passes(home, tmp_path):
@@ -236,9 +250,9 @@ def test_table_5_7_reports_both_passes(home, tmp_path):
     )
     runs.finish(table, tmp_path, torch.get_num_threads())
     text = table.summarise({model: {"weiler": [runs.result(tmp_path)]}}, tmp_path)
-    assert text.startswith(
-        f"| model | forward (s) | training step (s) |\n|---|---|---|\n| {model} |"
-    )
+    header, _, row = text.splitlines()
+    assert header == "| model | forward (s) | training step (s) |"
+    assert row == "| {} | {forward:.3f} | {training:.3f} |".format(model, **runs.result(tmp_path))
 
 
 @pytest.mark.parametrize(
