@@ -16,9 +16,9 @@ demo: setup | data/digits data/scenes
 	@echo "==> Training the colour-invariant Faster R-CNN on coloured digits"
 	@$(RUN) tools/demo.sh $(COLOR) $(DEMO)/color
 	@echo "==> Rolling the colour channels of its test images"
-	@$(RUN) python tools/hue_roll.py $(COLOR) "$$(cat $(DEMO)/color/last_checkpoint)" \
-		--work-dir $(DEMO)/color >$(DEMO)/color/hue_roll.log 2>&1; \
-		status=$$?; tail -n 1 $(DEMO)/color/hue_roll.log; exit $$status
+	@$(RUN) equiplug check $(COLOR) "$$(cat $(DEMO)/color/last_checkpoint)" \
+		--image data/digits/test --work-dir $(DEMO)/color >$(DEMO)/color/check.log 2>&1; \
+		status=$$?; tail -n 4 $(DEMO)/color/check.log; exit $$status
 	@echo "==> Training the Clifford Oriented R-CNN on generated scenes"
 	@$(RUN) tools/demo.sh $(ORIENTED) $(DEMO)/oriented
 

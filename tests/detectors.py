@@ -6,8 +6,9 @@ from mmengine import Config, init_default_scope
 from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 
-from equiplug.evaluation.agreement import hue_roll_agreement
+from equiplug.apis.detector import Detections
 from equiplug.structures.boxes import to_quads
+from equiplug.symmetry.symmetries import HueShift
 
 
 def build(config, changes=None, init=True):
@@ -46,5 +47,17 @@ def oriented_batch(images, boxes, corners=True):
     return dict(inputs=list(images), data_samples=samples)
 
 
+def detections(samples):
+    found = (sample.pred_instances for sample in samples)
+    return [Detections(x.bboxes.numpy(), x.scores.numpy(), x.labels.numpy()) for x in found]
+
+
+@torch.no_grad()
 def roll_agreement(detector, images):
-    return hue_roll_agreement(detector, [batch_of(images)])
+    """The kept and the total detections on (N, 3, H, W) images, when their channels are rolled."""
+
+    def detect(arrays):
+        inputs = torch.stack([torch.from_numpy(x).movedim(2, 0) for x in arrays])
+        return detections(detector.eval().test_step(batch_of(inputs)))
+
+    return HueShift().count_kept(detect, images.movedim(1, 3).numpy())

@@ -4,7 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from ..apis.inputs import list_images
 from . import config
+from .numbers import at_least
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +17,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["hue", "angle"],
         help="default: angle under the mmrotate scope, and otherwise hue",
     )
-    parser.add_argument("--image", type=Path, help="to measure on (default: a made-up one)")
+    parser.add_argument(
+        "--image", type=Path, action="append", help="image or folder (default: a made-up image)"
+    )
+    parser.add_argument("--count", type=at_least(1), default=100, help="most images to use")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,16 +32,25 @@ def run(args: argparse.Namespace) -> None:
     from ..symmetry import audit, symmetries
 
     torch.manual_seed(0)
-    audit.keep_weak_boxes(cfg)
-    detector = config.load_detector(cfg, args.checkpoint, score_thr=0)
-    image = detector.read(args.image) if args.image else detector.sample_image(171, 214)
+    paths = list_images(args.image or [])
+    paths = paths[:: len(paths) // args.count or 1][: args.count]
+    # A trained detector on many images is judged by the boxes that it really reports.
+    as_configured = args.checkpoint and len(paths) > 1
+    if not as_configured:
+        audit.keep_weak_boxes(cfg)
+    detector = config.load_detector(cfg, args.checkpoint, score_thr=1 if as_configured else 0)
+    image = detector.read(paths[0]) if paths else detector.sample_image(171, 214)
     name = args.symmetry or ("angle" if cfg.get("default_scope") == "mmrotate" else "hue")
-    symmetry = symmetries.SYMMETRIES[name](detector)
+    hue = symmetries.HueShift(getattr(detector.model.backbone, "rotations", 1))
+    symmetry = hue if name == "hue" else symmetries.Rotation(detector.heading)
     if not args.checkpoint:
         audit.calibrate(detector, image)
 
     print(f"{symmetry.title}, with {args.checkpoint or 'random weights'}")
-    stages = audit.audit(detector, image, symmetry)
+    # The rounding of TF32 would be a fault of the device, not of the detector.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        counts = audit.count_detections(detector, symmetry, paths or [image])
+        stages = audit.audit(detector, image, symmetry, counts)
     for stage in stages:
         print(f"{'BROKEN' if stage.culprit else 'ok':<8}{stage.name:<20}{stage.measure}")
     picture = Path(cfg.work_dir, f"check_{name}.png")

@@ -1,7 +1,9 @@
-"""Follows an image and its turned copy through a detector, and finds where they part."""
+"""Follows an image and its transformed copy through a detector, to find what breaks a symmetry."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,8 @@ import torch
 from mmengine import Config
 from torch import Tensor, nn
 
-from ..apis.detector import Detections, Detector
+from ..apis.detector import Detector
+from ..errors import InputError
 from .symmetries import Symmetry
 
 #: Rounding in float32 stays under a hundredth of this, and a broken symmetry is far over it.
@@ -33,7 +36,7 @@ class _Call(NamedTuple):
 
 
 def keep_weak_boxes(cfg: Config) -> None:
-    """So that there are boxes to compare, whatever the weights and the image."""
+    """Lowers the RPN's threshold, so that any weights give boxes to compare on any image."""
     settings = cfg.model.get("test_cfg") or {}
     if "score_thr" in settings.get("rpn", {}):
         settings["rpn"].update(score_thr=0, max_per_img=60)
@@ -50,17 +53,17 @@ def calibrate(detector: Detector, image: np.ndarray) -> None:
 
 
 @torch.no_grad()
-def audit(detector: Detector, image: np.ndarray, symmetry: Symmetry) -> list[Stage]:
+def audit(
+    detector: Detector, image: np.ndarray, symmetry: Symmetry, counts: dict[str, np.ndarray]
+) -> list[Stage]:
+    """Measures each stage's features on the image, and judges what ``count_detections`` found."""
     images = symmetry.act(image)
-    # Reduced precision is a matter of the device, not of the detector.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        (before, first), (after, second) = (_record(detector, x) for x in images)
+    first, second = (_record(detector, x) for x in images)
     pairs = list(zip(first, second, strict=False))
 
-    def error(tensors: list[Tensor], turned: list[Tensor]) -> float:
-        return max(
-            (_error(*pair, symmetry) for pair in zip(tensors, turned, strict=False)), default=0
-        )
+    def error(before: list[Tensor], after: list[Tensor]) -> float:
+        errors = (_error(*pair, symmetry) for pair in zip(before, after, strict=False))
+        return max(errors, default=0)
 
     def culprit(*parts: str) -> str:
         """The first module in these parts whose input obeys a law and whose output does not."""
@@ -80,20 +83,33 @@ def audit(detector: Detector, image: np.ndarray, symmetry: Symmetry) -> list[Sta
         Stage(name, f"relative error {value:.1e}", None if value < TOLERANCE else culprit(name))
         for name, value in errors.items()
     ]
-    kept, total = (
-        symmetry.kept(before, after, image.shape),
-        max(len(before.scores), len(after.scores)),
-    )
     heads = [name for name, _ in detector.model.named_children() if name.endswith("head")]
-    holds = total > 0 and kept >= MIN_KEPT * total
-    return [
-        *stages,
-        Stage("boxes", f"{kept} of {total} follow", None if holds else culprit(*heads)),
-    ]
+    for name, (kept, total) in counts.items():
+        cause = None if kept >= MIN_KEPT * total else culprit(*heads)
+        stages.append(Stage(name, f"{kept} of {total} kept", cause))
+    return stages
 
 
-def _record(detector: Detector, image: np.ndarray) -> tuple[Detections, list[_Call]]:
-    """The boxes, and the first call of each module in the order in which those end."""
+def count_detections(
+    detector: Detector, symmetry: Symmetry, images: Sequence[np.ndarray | Path]
+) -> dict[str, np.ndarray]:
+    """The kept and the total detections. Several images are also cropped and batched."""
+    counts, rng = defaultdict[str, Any](int), np.random.default_rng(0)
+    for start in range(0, len(images), 4):
+        batch = [detector.read(x) if isinstance(x, Path) else x for x in images[start : start + 4]]
+        for image in batch:
+            counts["boxes"] += np.array(symmetry.count_kept(detector.batch, [image]))
+        if len(images) > 1:
+            sizes = (rng.integers(np.array(x.shape[:2]) * 2 // 3, x.shape[:2]) + 1 for x in batch)
+            crops = [x[:h, :w].copy() for x, (h, w) in zip(batch, sizes, strict=True)]
+            counts["batches of crops"] += np.array(symmetry.count_kept(detector.batch, crops))
+    if not counts["boxes"][1]:
+        raise InputError("the detector finds nothing here, so there is nothing to compare")
+    return counts
+
+
+def _record(detector: Detector, image: np.ndarray) -> list[_Call]:
+    """The first call of each module, in the order in which those calls end."""
     calls: dict[str, _Call] = {}
     inputs: dict[str, list[Tensor]] = {}
 
@@ -111,14 +127,15 @@ def _record(detector: Detector, image: np.ndarray) -> tuple[Detections, list[_Ca
 
     hooks = [hook for pair in detector.model.named_modules() for hook in watch(*pair)]
     try:
-        return detector(image), list(calls.values())
+        detector(image)
+        return list(calls.values())
     finally:
         for hook in hooks:
             hook.remove()
 
 
 def _maps(value: Any) -> Iterator[Tensor]:
-    """A few channels of each, copied because later layers may work in place."""
+    """A few channels of each feature map, copied because later layers may work in place."""
     if isinstance(value, Tensor) and value.dim() >= 4:
         yield value[:, :: max(value.shape[1] // 4, 1)].to("cpu", copy=True)
     elif isinstance(value, list | tuple):
@@ -126,16 +143,16 @@ def _maps(value: Any) -> Iterator[Tensor]:
             yield from _maps(part)
 
 
-def _error(x: Tensor, turned: Tensor, symmetry: Symmetry) -> float:
-    """Under whichever law fits best."""
-    fitting = (law for law in symmetry.laws(x) if law.shape == turned.shape)
-    gap = min((float((law - turned).norm()) for law in fitting), default=math.inf)
-    return (gap / max(float(x.norm()), 1e-30)) if gap == gap else math.inf
+def _error(x: Tensor, after: Tensor, symmetry: Symmetry) -> float:
+    """The relative error under whichever transformation law fits best."""
+    fitting = (law for law in symmetry.laws(x) if law.shape == after.shape)
+    gap = min((float((law - after).norm()) for law in fitting), default=math.inf)
+    return (gap / max(float(x.norm()), 1e-30)) if not math.isnan(gap) else math.inf
 
 
 @torch.no_grad()
 def error_curve(detector: Detector, image: np.ndarray, symmetry: Symmetry) -> dict[int, float]:
-    """By degrees of turn: the relative error of the finest map's lengths, on the image's middle."""
+    """The relative error of the finest map's lengths at every 15 degrees, on the image's middle."""
     data = detector.prepare([image])
     pixels = data["inputs"][0].float()
     side = min(_CURVE_SIDE, *pixels.shape[1:])

@@ -87,14 +87,6 @@ def test_resume_continues(home, color_checkpoint):
     assert [path.name for path in (home / "resumed").glob("*.pth")] == ["epoch_2.pth"]
 
 
-def test_hue_roll_tool(home, color_checkpoint):
-    printed = tool(
-        home, "hue_roll.py", COLOR_CONFIG, color_checkpoint, "--cfg-options", *FEW_IMAGES
-    )
-    kept, _, total = printed.splitlines()[-1].split()[:3]
-    assert int(kept) >= 0.9 * int(total) > 0
-
-
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("config", [COLOR_CONFIG, SCENES_CONFIG], ids=["color", "oriented"])
 def test_amp(config, home, tmp_path):

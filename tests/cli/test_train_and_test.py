@@ -13,6 +13,7 @@ from mmengine import Config
 from mmengine.runner import Runner
 
 from equiplug.cli import main
+from equiplug.datasets.formats.images import read_image
 from equiplug.engine.checkpoints import read_checkpoint
 from equiplug.engine.model_file import save_model
 
@@ -161,3 +162,13 @@ def test_a_model_file_is_scored_on_a_folder_in_another_format(home, tmp_path, ca
         row = f"{2 - box['category_id']} {x + w / 2} {y + h / 2} {w} {h}"
         (data / f"{box['image_id']}.txt").write_text(row)
     assert ap50("test", model, "--data", data, "--work-dir", tmp_path) > 0.9
+
+
+def test_check_counts_the_kept_detections_of_a_folder(home, tmp_path):
+    for path in (home / "val").glob("*.png"):
+        cv2.imwrite(str(tmp_path / path.name), read_image(path))
+    lines = run("check", *scoring(home)[1:], "--image", tmp_path, "--count", 6)
+    for stage in ("boxes", "batches of crops"):
+        (line,) = (x for x in lines if x.startswith(f"ok      {stage}"))
+        kept, _, total, _ = line.split()[-4:]
+        assert int(kept) == int(total) >= 4

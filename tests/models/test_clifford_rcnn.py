@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from detectors import build, oriented_batch
+from detectors import build, detections, oriented_batch
 from helpers import HIT_UAV_CONFIG, ROOT, PlainControl, equivariance_error, randn, relative_error
 from mmdet.structures import DetDataSample
 from mmengine import Config
 
 from equiplug import nn
-from equiplug.evaluation.turn_agreement import turn_agreement
 from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnNet, TurnResNet
 from equiplug.models.task_modules import BoxFrameCoder
 from equiplug.models.task_modules.assigners import PointGrid
 from equiplug.nn.grid import upsample
 from equiplug.structures.boxes import angle_distance
 from equiplug.structures.iou import paired_iou
+from equiplug.symmetry.symmetries import Rotation
 
 CONFIGS = ROOT / "configs/oriented"
 FLAGSHIP, ONE_STAGE = (CONFIGS / f"clifford-{name}_hit-uav.py" for name in ("rcnn", "dense"))
@@ -68,16 +68,10 @@ def eager(config, changes):
 def agreement(detector, images, heading=False):
     def detect(images):
         samples = detector.test_step(batch([torch.from_numpy(x.copy())[None] for x in images]))
-        return [
-            [
-                t.numpy()
-                for t in (s.pred_instances.bboxes, s.pred_instances.scores, s.pred_instances.labels)
-            ]
-            for s in samples
-        ]
+        return detections(samples)
 
     with torch.no_grad():
-        return turn_agreement(detect, [image[0].numpy() for image in images], heading)
+        return Rotation(heading).count_kept(detect, [image[0].numpy() for image in images])
 
 
 @pytest.mark.parametrize(
