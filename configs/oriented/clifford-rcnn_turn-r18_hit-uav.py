@@ -1,4 +1,4 @@
-# Clifford R-CNN on an ImageNet ResNet-18 that is lifted to quarter turns.
+# Clifford R-CNN on an ImageNet ResNet-18 that is lifted to rotations by 90°.
 _base_ = "clifford-rcnn_hit-uav.py"
 
 model = dict(

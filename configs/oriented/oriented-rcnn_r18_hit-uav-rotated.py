@@ -1,4 +1,4 @@
-# The stock baseline with rotation augmentation: half of the images are turned by any angle.
+# The stock baseline with rotation augmentation: half of the images are rotated by any angle.
 _base_ = "oriented-rcnn_r18_hit-uav.py"
 
 train_pipeline = _base_.train_pipeline

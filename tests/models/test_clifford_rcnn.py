@@ -122,6 +122,7 @@ def test_mixed_sizes_in_one_batch_turn_too():
 def test_stock_heads_do_not_turn():
     kept, total = agreement(eager(HIT_UAV_CONFIG, {}), [noise(77, 102)])
     assert kept < 0.2 * total
+    assert total >= 6
 
 
 @pytest.mark.parametrize("changes", [{}, HEADING], ids=["axis", "heading"])
@@ -262,6 +263,7 @@ STOCK_PARTS = {
 @pytest.mark.parametrize("changes", STOCK_PARTS.values(), ids=STOCK_PARTS)
 def test_one_part_at_a_time_in_stock_oriented_rcnn(changes):
     small = {"backbone.init_cfg": None, "test_cfg.rpn.max_per_img": 20}
+    small["test_cfg.rcnn.score_thr"] = 0
     cfg = Config.fromfile(CONFIGS / "oriented-rcnn_r18_hit-uav.py")
     cfg.merge_from_dict({f"model.{key}": value for key, value in small.items()})
     detector, images = build(cfg, changes), [noise(64, 96, channels=3)] * 2
@@ -269,6 +271,8 @@ def test_one_part_at_a_time_in_stock_oriented_rcnn(changes):
     with torch.no_grad():
         found = detector.eval().test_step(batch(images))[0].pred_instances
     assert found.bboxes.shape[1] == 5
+    assert len(found) > 0
+    assert found.bboxes.isfinite().all()
 
 
 @pytest.mark.parametrize("config", sorted(CONFIGS.glob("clifford*.py")), ids=lambda path: path.stem)

@@ -1,4 +1,4 @@
-"""Pipeline steps that resize and turn an image with its oriented boxes."""
+"""Pipeline steps that resize and rotate an image with its oriented boxes."""
 
 import math
 
@@ -71,7 +71,7 @@ class ExactResize(BaseTransform):
 
 @TRANSFORMS.register_module()
 class TurnImage(BaseTransform):
-    """Turns a test image clockwise, on a grey canvas that holds all of it.
+    """Rotates a test image clockwise, on a grey canvas that holds all of it.
 
     It follows any resize. Boxes are in the original's pixels, as in every test pipeline.
     """
@@ -82,12 +82,12 @@ class TurnImage(BaseTransform):
     def transform(self, results: dict) -> dict:
         boxes = results.get("gt_bboxes")
         if boxes is None or boxes.box_dim == 4:
-            raise ValueError("a turn needs oriented boxes, loaded in the test pipeline")
+            raise ValueError("a rotation needs oriented boxes, loaded in the test pipeline")
         size = np.array(results["img"].shape[1::-1])
         canvas = np.ceil(np.abs(similarity(size, size, self.angle)[:2, :2]) @ size).astype(int)
         matrix = similarity(size / 2, canvas / 2, self.angle)
         warp(results, matrix, (int(canvas[0]), int(canvas[1])), cv2.INTER_CUBIC)
-        # The boxes turn at the resized scale too, which may differ slightly between the axes.
+        # The boxes rotate at the resized scale too, which may differ slightly between the axes.
         scale = np.array(results.get("scale_factor", (1, 1)), float)
         boxes.rescale_(tuple(scale))
         boxes.rotate_(tuple(size / 2), math.degrees(self.angle))

@@ -14,7 +14,7 @@ from .staged import StagedNet
 class CliffordNet(StagedNet):
     """Images (N, C, H, W) to vector fields (N, C', 2, H', W'), one for each output stage.
 
-    A quarter turn of the image turns every field's grid and vectors, at any image size.
+    Rotating the image by 90° rotates every field's grid and vectors, at any image size.
 
     Args:
         in_channels: 3 for colour, 1 for grey or thermal images.

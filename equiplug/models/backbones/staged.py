@@ -1,4 +1,4 @@
-"""What the light turning backbones share."""
+"""The base class of the light rotation-equivariant backbones."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ class StagedNet(BaseModule, TurningBackbone):
 
     @abstractmethod
     def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
-        """Its kernel is even, because an even stride centres such kernels on an even image."""
+        """The strided layer. Its kernel is even, so its windows are centred on an even image."""
 
     @abstractmethod
     def residual(self, width: int) -> nn.Module: ...

@@ -16,7 +16,7 @@ from .staged import StagedNet
 class TurnNet(StagedNet):
     """Images (N, C, H, W) to orientation channels (N, C', G, H', W'), for ``CliffordPoolNeck``.
 
-    A quarter turn of the image turns every map and rolls G by a quarter, at any image size.
+    Rotating the image by 90° rotates every map and rolls G by a quarter, at any image size.
 
     Args:
         widths: The channels of each stage. Stage i has stride ``2 ** (i + 2)``.
@@ -43,8 +43,8 @@ class TurnNet(StagedNet):
         super().__init__(in_channels, widths, depths, out_indices, *output, init_cfg)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        # To a multiple of the stride, or one more, which the first layer takes up. Otherwise each
-        # strided layer would centre its windows by a blur, and accuracy would depend on the size.
+        # Pad to a multiple of the stride, or one more, which the first layer takes up. Otherwise
+        # every strided layer would blur to centre its windows, and accuracy would vary with size.
         stride = self.produces.strides[-1]
         top, left = ((-side % stride + 1) // 2 for side in x.shape[-2:])
         return super().forward(F.pad(x, [left, left, top, top]))
@@ -52,7 +52,8 @@ class TurnNet(StagedNet):
     def entry(self, in_channels: int, width: int, first: bool) -> nn.Module:
         conv, stride = (SteerableLiftingConv2d, 4) if first else (SteerableGroupConv2d, 2)
         block = group_block(conv, in_channels, width, 2 * stride, self.orientations, stride)
-        return block.append(nn.ReLU())  # in place, on the norm's view, its gradient is copied twice
+        # The norm returns a view, on which an in-place ReLU would copy its gradient twice.
+        return block.append(nn.ReLU())
 
     def residual(self, width: int) -> nn.Module:
         block = group_block(SteerableGroupConv2d, width, width, 3, self.orientations)

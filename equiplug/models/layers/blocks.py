@@ -1,4 +1,4 @@
-"""The blocks that the turning backbones, pyramid and tower stack."""
+"""The blocks of the rotation-equivariant backbones, pyramid and dense head."""
 
 from collections import OrderedDict
 

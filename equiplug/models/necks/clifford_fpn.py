@@ -16,7 +16,7 @@ from ..layers.blocks import clifford_block
 class CliffordFPN(BaseModule, Consumer):
     """Vector fields of ``in_channels``, finest first, to as many of ``out_channels``.
 
-    A quarter turn of the inputs turns the outputs, at any size.
+    Rotating the inputs by 90° rotates the outputs, at any size.
     """
 
     def __init__(
