@@ -16,15 +16,20 @@ def credit_of(folder: Path) -> str:
     return text.removeprefix(_SIGNATURE).strip()
 
 
-def write_whole(out: Path, fill: Callable[[Path], str], overwrite: bool = False) -> None:
-    """Has ``fill`` write into a scratch folder and return the credit; that then becomes ``out``."""
-    out = out.resolve()
+def check_replaceable(out: Path, overwrite: bool) -> None:
+    """Refuses a folder with files, unless we wrote it and may ``overwrite`` it."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         source = out / SOURCE_FILE
         if not source.is_file() or not source.read_bytes().startswith(_SIGNATURE.encode()):
             raise FileExistsError(f"{out} exists and is not a set of ours; choose another --out")
         if not overwrite:
             raise FileExistsError(f"{out} already holds a data set; --overwrite replaces it")
+
+
+def write_whole(out: Path, fill: Callable[[Path], str], overwrite: bool = False) -> None:
+    """Has ``fill`` write into a scratch folder and return the credit; that then becomes ``out``."""
+    out = out.resolve()
+    check_replaceable(out, overwrite)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.partial-", dir=out.parent) as scratch:
         folder = Path(scratch, "new")

@@ -5,7 +5,7 @@ scenes = dict(data_root="data/scenes/")
 # The scenes are small already.
 train_pipeline = _base_.train_dataloader.dataset.pipeline
 test_pipeline = _base_.val_dataloader.dataset.pipeline
-train_pipeline[3].scale = test_pipeline[1].scale = (160, 160)
+train_pipeline[3] = test_pipeline[1] = dict(type="mmdet.Resize", scale_factor=1.0)
 
 train_dataloader = dict(dataset=dict(scenes, pipeline=train_pipeline))
 val_dataloader = dict(dataset=dict(scenes, pipeline=test_pipeline))

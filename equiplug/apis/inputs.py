@@ -1,46 +1,83 @@
-"""The images that a user's paths name."""
+"""The images and videos that a user's paths name, and the names of what is made of them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from ..datasets.formats.files import IMAGES
+from ..datasets.formats.files import IMAGES, JPEG
+from ..datasets.formats.images import open_header
+from ..errors import InputError
+
+VIDEOS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv")
+#: Our pictures carry this JPEG comment and our videos this ending, wherever they are moved. So they
+#: are never taken for inputs, and nothing else is ever replaced by one.
+PICTURE_COMMENT = b"Detections drawn by equiplug"
+VIDEO_ENDING = ".detections.mp4"
 
 
-def list_images(paths: Sequence[Path], exclude: Path | None = None) -> list[Path]:
-    """Files as they are, and the images in and under folders, each once and in order of name.
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEOS
 
-    A search does not descend into hidden folders, nor into ``exclude``.
+
+def is_our_picture(path: Path) -> bool:
+    if path.suffix.lower() not in JPEG:
+        return path.name.endswith(VIDEO_ENDING)
+    try:
+        with open_header(path) as image:
+            return image.info.get("comment") == PICTURE_COMMENT
+    except InputError:
+        return False
+
+
+def list_inputs(
+    paths: Sequence[Path], suffixes: tuple[str, ...] = IMAGES + VIDEOS
+) -> tuple[list[Path], dict[str, list[Path]]]:
+    """Files as they are, and the images and videos under folders, each once and in order of name.
+
+    It also returns what the search passed over, by kind. Hidden files and folders do not count.
     """
-    images: dict[Path, Path] = {}
+    inputs: dict[Path, Path] = {}
+    passed_over: dict[str, list[Path]] = defaultdict(list)
     for path in paths:
         if not path.exists():
-            raise FileNotFoundError(f"there is no file or folder {path}")
-        found = list(_search(path, exclude and exclude.resolve())) if path.is_dir() else [path]
+            raise InputError(f"there is no file or folder {path}")
+        found = list(_search(path, suffixes, passed_over, set())) if path.is_dir() else [path]
         if not found:
-            raise FileNotFoundError(f"{path} holds no image ({', '.join(IMAGES)})")
+            raise InputError(f"{path} holds no image ({', '.join(suffixes)}) that is not our own")
         for file in found:
-            images.setdefault(file.resolve(), file)
-    return list(images.values())
+            inputs.setdefault(file.resolve(), file)
+    return list(inputs.values()), passed_over
 
 
-def _search(folder: Path, exclude: Path | None) -> Iterator[Path]:
+def list_images(paths: Sequence[Path]) -> list[Path]:
+    return list_inputs(paths, IMAGES)[0]
+
+
+def _search(
+    folder: Path, suffixes: tuple[str, ...], passed_over: dict, seen: set
+) -> Iterator[Path]:
+    seen.add(folder.resolve())
     for path in sorted(folder.glob("[!.]*")):
-        if path.is_file() and path.suffix.lower() in IMAGES:
+        if path.is_dir():
+            if path.resolve() not in seen:
+                yield from _search(path, suffixes, passed_over, seen)
+        elif path.suffix.lower() not in suffixes:
+            passed_over["of other kinds"].append(path)
+        elif is_our_picture(path):
+            passed_over["that an earlier run drew"].append(path)
+        else:
             yield path
-        elif path.is_dir() and not path.is_symlink() and path.resolve() != exclude:
-            yield from _search(path, exclude)
 
 
-def picture_names(images: Sequence[Path]) -> list[str]:
-    """``STEM.jpg``, numbered where stems repeat, in any letter case."""
-    counts = Counter(image.stem.casefold() for image in images)
-    taken, names = set(counts), []
-    for number, image in enumerate(images, start=1):
-        stem = image.stem
+def output_stems(inputs: Sequence[Path]) -> list[str]:
+    """Each input's stem, numbered where stems repeat in any letter case."""
+    counts = Counter(path.stem.casefold() for path in inputs)
+    taken, stems = set(counts), []
+    for number, path in enumerate(inputs, start=1):
+        stem = path.stem
         if counts[stem.casefold()] > 1:
             while stem.casefold() in taken:
                 stem += f"-{number}"
             taken.add(stem.casefold())
-        names.append(f"{stem}.jpg")
-    return names
+        stems.append(stem)
+    return stems

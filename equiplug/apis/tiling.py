@@ -52,12 +52,11 @@ def detect_by_tiles(
     """An object up to 7/8 of ``overlap`` long lies whole in each tile that answers for it."""
     tiles = list(itertools.product(*(spans(side, tile, overlap) for side in pixels.shape[:2])))
     if len(tiles) == 1:
-        return detect(pixels)
+        return detect(pixels[tuple(span.pixels for span in tiles[0])])
     parts = []
     for rows, columns in progress(tiles):
         found = detect(np.ascontiguousarray(pixels[rows.pixels, columns.pixels]))
-        points = 2 if found.boxes.shape[1] == 4 else 1
-        found.boxes[:, : 2 * points] += (columns.pixels.start, rows.pixels.start) * points
+        found = found.shifted(columns.pixels.start, rows.pixels.start)
         x, y = found.centres().T
         parts.append(
             found.take(

@@ -34,10 +34,17 @@ def gap(found, expected):
     return np.abs(found.astype(int) - expected).max()
 
 
+def assert_same_scene(found):
+    """Black and white may move a little, but nothing is clipped or crushed."""
+    slope, offset = np.polyfit(BGR.ravel(), found.ravel(), 1)
+    assert 0.8 < slope < 1.02
+    assert gap(found, slope * BGR + offset) < 1.5
+
+
 @pytest.mark.parametrize("depth", DEPTHS)
 def test_deep_images_look_like_their_8_bit_rendering(depth, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", DEPTHS[depth], photometric="rgb", compression="lzw")
-    assert gap(read_image(tmp_path / "a.tif"), BGR) <= 6
+    assert_same_scene(read_image(tmp_path / "a.tif"))
     if DEPTHS[depth].dtype == np.uint16:
         cv2.imwrite(str(tmp_path / "a.png"), DEPTHS[depth][..., ::-1])
         assert gap(read_image(tmp_path / "a.png"), read_image(tmp_path / "a.tif")) == 0
@@ -64,7 +71,7 @@ def test_hot_pixels_and_no_data_leave_the_range_alone(depth, fill, rows, declare
     marred = np.concatenate([scene, np.full((rows, 67, 3), fill, scene.dtype)])
     tags = [("GDAL_NODATA", "s", 0, declared)] if declared else []
     tifffile.imwrite(tmp_path / "a.tif", marred, photometric="rgb", extratags=tags)
-    assert gap(read_image(tmp_path / "a.tif")[:48], BGR) <= 6
+    assert_same_scene(read_image(tmp_path / "a.tif")[:48])
 
 
 def test_the_rendering_commutes_with_rotations_and_rolls():
@@ -72,7 +79,7 @@ def test_the_rendering_commutes_with_rotations_and_rolls():
     deep = np.random.default_rng(0).normal([900, 1000, 1200], 50, (701, 1022, 3))
     for act in (np.rot90, np.fliplr, lambda x: np.roll(x, 1, axis=2)):
         assert gap(to_uint8(act(deep)), act(to_uint8(deep))) == 0
-    assert to_uint8(deep).std() > 30
+    assert to_uint8(deep).std() > 25
 
 
 @pytest.mark.parametrize("value", [0, 7, np.nan])

@@ -14,8 +14,10 @@ _SAMPLE = 250_000
 _OUTLIERS = 0.02
 #: Such a pixel lies further from the others than this multiple of their spread.
 _FENCE = 1.5
-#: Of the remaining pixels, this share at either end is clipped.
-_CLIPPED = 0.0005
+#: The remaining pixels, less this share at either end, span these levels. That leaves room for the
+#: extreme details, which in thermal and satellite images are mostly bright ones.
+_TAILS = 0.0005
+_BLACK, _WHITE = 8, 220
 #: No-data is by convention zero, a limit of the type, or this value or less.
 _NEGATIVE_NO_DATA = -9999
 _ROWS_AT_A_TIME = 256
@@ -53,14 +55,15 @@ def display_range(sample: np.ndarray, no_data: float | None) -> tuple[float, flo
     if high > low:
         reach = _FENCE * (high - low)
         values = values[(low - reach <= values) & (values <= high + reach)]
-        low, high = _trim(values, _CLIPPED)
+        low, high = _trim(values, _TAILS)
     else:
         low, high = values[0], values[-1]
     # An image that fills most of its bits, or of 0 to 1, is rendered already.
     white = 2.0 ** math.ceil(math.log2(max(high, 1)))
     if low >= 0 and high - low > white / 2:
         return 0, max(white - 1, high, 1)
-    return (low, high) if high > low else (low - 1, low + 1)
+    level = (high - low) / (_WHITE - _BLACK) or 1
+    return low - _BLACK * level, high + (255 - _WHITE) * level
 
 
 def _trim(ordered: np.ndarray, share: float) -> tuple[float, float]:

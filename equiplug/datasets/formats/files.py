@@ -22,8 +22,12 @@ class Line(NamedTuple):
     text: str
 
 
+#: This file marks a folder that `fit` or `predict` wrote, which may lie among the user's data.
+OUTPUT_MARK = ".equiplug-output"
+
+
 def walk(root: Path) -> Iterator[Path]:
-    """The files under a folder, without hidden ones. A linked folder is visited once."""
+    """The files under a folder, without hidden ones or our results. Links are followed once."""
     seen = set()
     for folder, folders, names in os.walk(root, followlinks=True):
         if (real := os.path.realpath(folder)) in seen:
@@ -32,6 +36,7 @@ def walk(root: Path) -> Iterator[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         parent = Path(folder)
+        folders[:] = [name for name in folders if not (parent / name / OUTPUT_MARK).exists()]
         yield from (parent / name for name in sorted(names) if not name.startswith("."))
 
 
