@@ -1,5 +1,6 @@
 # The detector that `equiplug fit` trains on upright boxes: Faster R-CNN on an ImageNet ResNet-18
 # whose features do not change under a hue shift by a third of the circle.
+_base_ = "runtime.py"
 default_scope = "mmdet"
 
 model = dict(
@@ -79,3 +80,12 @@ model = dict(
         rcnn=dict(score_thr=0.05, nms=dict(type="nms", iou_threshold=0.5), max_per_img=1000),
     ),
 )
+
+optim_wrapper = dict(
+    type="OptimWrapper",
+    optimizer=dict(type="AdamW", lr=2e-3, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.3))),
+    clip_grad=dict(max_norm=10),
+)
+val_evaluator = test_evaluator = dict(type="equiplug.CocoFileMetric")
+visualizer = dict(type="DetLocalVisualizer")

@@ -9,11 +9,12 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import InputError, describe
-from . import check, data, doctor, export, predict, test, train
+from . import check, data, doctor, export, fit, predict, test, train
 
 _EXTRAS = {
     **dict.fromkeys(["mmengine", "mmcv", "mmcv._ext", "mmdet", "mmrotate", "cv2", "shapely"], "mm"),
-    **dict.fromkeys(["huggingface_hub", "safetensors"], "timm"),
+    "rasterio": "geo",
+    "huggingface_hub": "timm",
     **dict.fromkeys(["onnx", "onnxruntime"], "export"),
 }
 
@@ -27,7 +28,7 @@ def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="equiplug", description="Colour- and rotation-equivariant detectors.")
     root.add_argument("--version", action="version", version=f"equiplug {__version__}")
     commands = root.add_subparsers(dest="command", required=True)
-    for module in (train, test, predict, data, check, doctor, export):
+    for module in (fit, predict, export, train, test, check, data, doctor):
         name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)

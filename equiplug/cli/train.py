@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from . import config
+from .allocator import keep_freed_memory
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    keep_freed_memory()
     cfg = config.load(args)
     config.set_launcher(cfg, args)
     if args.amp:

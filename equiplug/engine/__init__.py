@@ -2,5 +2,6 @@
 
 from .hooks import DrawTestImages
 from .runner import SafeRunner
+from .timed_loop import TimedTrainLoop
 
-__all__ = ["DrawTestImages", "SafeRunner"]
+__all__ = ["DrawTestImages", "SafeRunner", "TimedTrainLoop"]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.hooks import CheckpointHook, Hook
 from mmengine.registry import HOOKS
 from mmengine.runner import Runner
@@ -73,7 +74,7 @@ class StopOnDivergence(Hook):
     def after_train_iter(
         self, runner: Runner, batch_idx: int, data_batch: Any = None, outputs: dict | None = None
     ) -> None:
-        loss = float((outputs or {}).get("loss", 0))
+        loss = torch.as_tensor((outputs or {}).get("loss", 0)).item()
         self._in_a_row = 0 if math.isfinite(loss) else self._in_a_row + 1
         if self._in_a_row > _OVERFLOWS_IN_A_ROW * hasattr(runner.optim_wrapper, "loss_scaler"):
             raise diverged(f"the loss is {loss} at step {runner.iter + 1}")

@@ -37,6 +37,24 @@ class _Matches:
         return true, ~true & (~hits | (self.objects < self.count))
 
 
+@dataclass
+class Curve:
+    """One class's falling scores, and how many detections down to each are true and false."""
+
+    scores: np.ndarray
+    true: np.ndarray
+    false: np.ndarray
+    objects: int
+
+    @property
+    def recall(self) -> np.ndarray:
+        return self.true / self.objects
+
+    @property
+    def precision(self) -> np.ndarray:
+        return self.true / np.maximum(self.true + self.false, 1)
+
+
 @METRICS.register_module()
 class OrientedMetric(BaseMetric):
     """The AP of MMRotate's ``DOTAMetric``, in one process and with the AP of each class.
@@ -101,16 +119,13 @@ class OrientedMetric(BaseMetric):
         return _Matches(scores[order], ious, match, errors, len(truth))
 
     def compute_metrics(self, results: list) -> dict[str, float]:
-        by_class = dict(zip(self.dataset_meta["classes"], zip(*results, strict=True), strict=True))
-        present = {
-            name: images for name, images in by_class.items() if any(m.count for m in images)
-        }
         means: dict[str, float] = {}
         details: dict[str, float] = {}
         for threshold in self.thresholds:
             key = f"AP{round(100 * threshold):02d}"
             scores = {
-                f"{key}/{name}": self._ap(images, threshold) for name, images in present.items()
+                f"{key}/{name}": float(average_precision(x.recall, x.precision, self.eval_mode))
+                for name, x in self.curves(results, threshold).items()
             }
             means[key] = float(np.mean(list(scores.values()) or 0))
             details |= scores
@@ -125,12 +140,19 @@ class OrientedMetric(BaseMetric):
                 metrics["reversed"] = float((angles > math.pi / 2).mean())
         return metrics | details
 
-    def _ap(self, images: Sequence[_Matches], threshold: float) -> float:
-        order = np.argsort(-np.concatenate([m.scores for m in images]))
-        verdicts = np.concatenate([m.judge(threshold) for m in images], axis=1)
-        true, false = verdicts[:, order].cumsum(axis=1)
-        recalls = true / sum(m.count for m in images)
-        return float(average_precision(recalls, true / np.maximum(true + false, 1), self.eval_mode))
+    def curves(self, results: list, threshold: float) -> dict[str, Curve]:
+        """At this IoU, for each class that has objects."""
+        curves = {}
+        for name, images in zip(
+            self.dataset_meta["classes"], zip(*results, strict=True), strict=True
+        ):
+            scores = np.concatenate([m.scores for m in images])
+            order = np.argsort(-scores)
+            verdicts = np.concatenate([m.judge(threshold) for m in images], axis=1)
+            true, false = verdicts[:, order].cumsum(axis=1)
+            if objects := sum(m.count for m in images):
+                curves[name] = Curve(scores[order], true, false, objects)
+        return curves
 
 
 def _arrays(instances: dict, heading: bool = False) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from ..datasets.oriented_dataset import OrientedDataset
 from ..datasets.patch_dataset import PatchDataset
 from ..datasets.transforms.color import RandomLevels, ShiftHue
 from ..datasets.transforms.geometric import ExactResize, TurnImage
+from ..datasets.transforms.loading import LoadResized
 from ..datasets.transforms.windows import OneAxis, RandomWindow
 from ..datasets.upright_dataset import UprightDataset
 from ..engine import *

@@ -1,11 +1,12 @@
 """Training steps that choose what of an image a detector sees. They need labels as corners."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from mmcv.transforms import BaseTransform
+from mmcv.transforms import BaseTransform, Compose
 from mmengine.registry import TRANSFORMS
 
 from ...ops.checks import check_int
@@ -40,7 +41,7 @@ class RandomWindow(BaseTransform):
     """Cuts a ``size`` x ``size`` window at a random scale and angle, most often around an object.
 
     Objects cover little of an aerial image, so windows show a detector more of them for the same
-    work.
+    work. It takes labels as corners, or with ``turn=False`` as upright boxes too.
 
     Args:
         scales: The range of the zoom.
@@ -49,6 +50,8 @@ class RandomWindow(BaseTransform):
         cut: How the data set labels an object on an image's edge, and so one on the window's.
             ``"whole"``: it keeps its box if its centre is in view. ``"upright"``: it gets the
             upright box of what is in view, as in HIT-UAV, and loses any heading.
+        transforms: Steps that change the pixels alone. They run on the part of the image that the
+            window shows, so their cost does not grow with the image.
     """
 
     def __init__(
@@ -58,15 +61,17 @@ class RandomWindow(BaseTransform):
         turn: bool = True,
         on_object: float = 0.7,
         cut: str = "whole",
+        transforms: Sequence[dict] = (),
     ) -> None:
         check_int(size, "size")
         if cut not in ("whole", "upright"):
             raise ValueError(f"cut must be 'whole' or 'upright', not {cut!r}")
         self.size, self.scales, self.turn = size, scales, turn
-        self.on_object, self.cut = on_object, cut
+        self.on_object, self.cut, self.transforms = on_object, cut, Compose(list(transforms))
 
     def transform(self, results: dict) -> dict:
-        boxes = _corners(results, self)
+        is_upright = results["gt_bboxes"].box_dim == 4 and not self.turn
+        boxes = results["gt_bboxes"] if is_upright else _corners(results, self)
         source = np.random.uniform(0, results["img"].shape[1::-1])
         target = np.full(2, self.size / 2)
         if len(boxes) and np.random.rand() < self.on_object:
@@ -76,16 +81,36 @@ class RandomWindow(BaseTransform):
         matrix = similarity(
             source, target, angle, math.exp(np.random.uniform(*np.log(self.scales)))
         )
-        warp(results, matrix, (self.size, self.size), cv2.INTER_LINEAR)
+        crop = self._crop(results, np.linalg.inv(matrix))
+        warp(results, matrix @ crop, (self.size, self.size), cv2.INTER_LINEAR)
         boxes.project_(matrix)
         return _keep(
             results, _centre_in_view(results) if self.cut == "whole" else self._box_parts(results)
         )
 
+    def _crop(self, results: dict, to_image: np.ndarray) -> np.ndarray:
+        """Keeps only the pixels under the window, and returns the map from them to the image."""
+        corners = to_quads(np.array([[0, 0, self.size, self.size]]))[0]
+        corners = corners @ to_image[:2, :2].T + to_image[:2, 2]
+        last = np.array(results["img"].shape[1::-1]) - 1
+        (left, top), (right, bottom) = (
+            np.clip(point, 0, last).astype(int)
+            for point in (corners.min(0) - 2, corners.max(0) + 2)
+        )
+        part = np.ascontiguousarray(results["img"][top : bottom + 1, left : right + 1])
+        results["img"] = self.transforms(dict(img=part))["img"]
+        return similarity(np.zeros(2), np.array([left, top]), 0)
+
     def _box_parts(self, results: dict) -> np.ndarray:
         """Relabels the objects that the edge cuts, and says which are in view."""
         boxes = results["gt_bboxes"]
-        shares, hulls = parts_in_view(boxes.vertices.numpy(), self.size)
+        has_corners = boxes.box_dim == 8
+        quads = boxes.vertices.numpy() if has_corners else to_quads(boxes.numpy())
+        shares, hulls = parts_in_view(quads, self.size)
+        if not has_corners:
+            boxes.clip_(results["img_shape"])
+            results["gt_ignore_flags"] = results["gt_ignore_flags"] | (shares < _PART)
+            return shares > _GONE
         cut = (shares > _GONE) & (shares < _WHOLE)
         boxes.tensor[cut] = boxes.tensor.new_tensor(to_quads(hulls[cut]).reshape(-1, 8))
         unsure = cut & ((shares < _PART) | (shares > _MOST))

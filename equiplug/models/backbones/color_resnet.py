@@ -27,7 +27,7 @@ class ColorResNet(LiftedResNet, Backbone):
     so a hue turn rolls G, and the pooled outputs are invariant.
 
     Args:
-        rotations: The size of G.
+        rotations: The size of G. With 1 it is the plain network, which tells hues apart.
         pool_after: The stage (0 is the stem) after which G is pooled away. Later stages cost
             what the plain ones do, and every output is (N, C, H, W). With ``None`` every
             output is (N, C, G, H, W).
@@ -50,7 +50,7 @@ class ColorResNet(LiftedResNet, Backbone):
         std: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
-        check_int(rotations, "rotations", minimum=2)
+        check_int(rotations, "rotations")
         if pool_after not in (None, *range(5)):
             raise ValueError(f"pool_after must be None or a stage from 0 to 4, not {pool_after!r}")
         if pooling not in COSET_POOLS:

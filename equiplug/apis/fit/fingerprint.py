@@ -1,0 +1,129 @@
+"""The facts about a training set from which the rules configure a detector.
+
+The method follows Baumgartner et al., "nnDetection: A Self-configuring Method for Medical Object
+Detection" (2021).
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from ...datasets.formats.images import read_image
+from ...datasets.formats.labels import LabelledImage
+from ...structures.boxes import angle_distance, to_boxes, to_quads
+
+T = TypeVar("T")
+
+#: Boxes are measured on this many images, and pixels on fewer, up to a total of pixels.
+_LABEL_SAMPLE, _PIXEL_SAMPLE, _MOST_PIXELS = 2000, 48, 100_000_000
+_OBJECTS_PER_IMAGE = 20
+#: A JPEG file of a grey image has channels that differ by a few levels.
+_GREY_TOLERANCE = 4
+#: An object is within this many pixels of an edge that cuts it.
+_EDGE = 2
+#: An object has a hue if its mean chroma is at least this, out of 255.
+_LEAST_CHROMA = 10
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    #: (n, 2) widths and heights of the images.
+    image_sizes: np.ndarray
+    #: (m, 5) boxes of the objects, and the longest side of the image that each is in.
+    boxes: np.ndarray
+    frames: np.ndarray
+    #: Whether objects on an image's edge have upright boxes, where the others have rotated ones.
+    cuts_upright: bool
+    is_grey: bool
+    #: Whether every class is at times darker than what surrounds it, and at times brighter.
+    has_both_polarities: bool
+    #: Two classes that each keep a hue of their own, if there are any.
+    hue_classes: tuple[str, str] | None
+
+    @property
+    def sides(self) -> np.ndarray:
+        """The side of the square that has each object's area."""
+        return np.sqrt(self.boxes[:, 2] * self.boxes[:, 3])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.boxes[:, 2:4].max(axis=1)
+
+
+def spread_evenly(items: Sequence[T], count: int) -> list[T]:
+    """At most ``count`` of the items, from the first to the last."""
+    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(count, len(items)))]
+
+
+def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerprint:
+    sample = spread_evenly([x for x in images if not x.ignored.all()], _LABEL_SAMPLE)
+    by_image = [corners_of(image, oriented)[~image.ignored] for image in sample]
+    quads = np.concatenate(by_image)
+    sizes = np.repeat([image.size for image in sample], list(map(len, by_image)), axis=0)
+    boxes = to_boxes(quads)
+
+    is_cut = ((quads < _EDGE) | (quads > sizes[:, None] - _EDGE)).any(axis=(1, 2))
+    is_upright = angle_distance(boxes[:, 4], np.zeros(1), math.pi / 2) < math.radians(1)
+    cuts_upright = (
+        is_cut.sum() >= 10
+        and not is_cut.all()
+        and is_upright[is_cut].mean() > 0.5 + is_upright[~is_cut].mean() / 2
+    )
+    count = min(max(int(_MOST_PIXELS / np.median(sizes.prod(axis=1))), 2), _PIXEL_SAMPLE)
+    is_grey, looks = _measure_pixels(spread_evenly(sample, count))
+    return Fingerprint(
+        image_sizes=np.array([image.size for image in images]),
+        boxes=boxes,
+        frames=sizes.max(axis=1),
+        cuts_upright=bool(cuts_upright),
+        is_grey=is_grey,
+        has_both_polarities=all(
+            0.1 <= np.mean(x[:, 0].real > 0) <= 0.9 for x in looks.values() if len(x) >= 10
+        ),
+        hue_classes=_classes_apart_in_hue({name: x[:, 1] for name, x in looks.items()}),
+    )
+
+
+def corners_of(image: LabelledImage, oriented: bool) -> np.ndarray:
+    return image.oriented_quads() if oriented else to_quads(image.upright_boxes())
+
+
+def _measure_pixels(images: Sequence[LabelledImage]) -> tuple[bool, dict[str, np.ndarray]]:
+    """Whether all are grey, and by class each object's contrast and complex chroma."""
+    is_grey, looks = True, defaultdict(list)
+    for image in images:
+        pixels = read_image(image.path)
+        coarse = pixels[:: len(pixels) // 256 + 1, :: len(pixels) // 256 + 1]
+        is_grey &= bool(np.ptp(coarse, axis=2).max() <= _GREY_TOLERANCE)
+        objects = list(zip(image.names, image.quads, strict=True))
+        for name, quad in spread_evenly(objects, _OBJECTS_PER_IMAGE):
+            inside, around = (_mean_colour(pixels, quad, zoom) for zoom in (0.8, 2))
+            chroma = inside @ np.exp(2j * math.pi * np.arange(3) / 3)
+            looks[name].append((inside.mean() - around.mean(), chroma))
+    return is_grey, {name: np.array(rows) for name, rows in looks.items()}
+
+
+def _mean_colour(pixels: np.ndarray, quad: np.ndarray, zoom: float) -> np.ndarray:
+    """Over a grid of points in the box, after it is scaled about its centre."""
+    steps = np.linspace(-zoom / 2, zoom / 2, 9)
+    points = quad.mean(axis=0) + np.array(list(itertools.product(steps, steps))) @ (
+        quad[[1, 3]] - quad[0]
+    )
+    x, y = points.clip(0, np.array(pixels.shape[1::-1]) - 1).astype(int).T
+    return pixels[y, x].mean(axis=0)
+
+
+def _classes_apart_in_hue(chromas: dict[str, np.ndarray]) -> tuple[str, str] | None:
+    """A class keeps a hue if its objects' unit chromas have a long mean."""
+    hues = {}
+    for name, chroma in chromas.items():
+        mean = np.mean(chroma / np.maximum(np.abs(chroma), _LEAST_CHROMA))
+        if len(chroma) >= 3 and abs(mean) > 0.7:
+            hues[name] = mean
+    pairs = itertools.combinations(hues, 2)
+    return next((x for x in pairs if abs(np.angle(hues[x[0]] / hues[x[1]], deg=True)) > 60), None)
