@@ -35,9 +35,15 @@ labels = dict(type="mmdet.LoadAnnotations", with_bbox=True, box_type="qbox")
 flip = dict(type="mmdet.RandomFlip", prob=0.5)
 pack = dict(type="mmdet.PackDetInputs")
 resize = dict(type="equiplug.ExactResize", factor=1)
-dataset = dict(data_root="data/split_ss_dota/", metainfo=None)
+# As in MMRotate's config, an object that a tile cuts (difficulty 2) is learned and scored with its
+# whole box, and tiles without objects are scored but not trained on.
+dataset = dict(data_root="data/split_ss_dota/", metainfo=None, diff_thr=100)
 train_dataloader = dict(
-    batch_size=2, num_workers=2, dataset=dict(dataset, pipeline=[load, labels, flip, pack])
+    batch_size=2,
+    num_workers=2,
+    dataset=dict(
+        dataset, filter_cfg=dict(filter_empty_gt=True), pipeline=[load, labels, flip, pack]
+    ),
 )
 val_dataloader = dict(
     batch_size=1, num_workers=2, dataset=dict(dataset, pipeline=[load, resize, labels, pack])
