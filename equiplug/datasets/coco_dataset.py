@@ -11,6 +11,7 @@ from mmengine.registry import DATASETS
 
 from ..errors import InputError
 from .folder_dataset import unknown_class
+from .formats.class_names import name_key
 from .formats.coco import image_annotation, read_coco
 from .formats.images import image_size
 from .formats.validation import check_strays, validate
@@ -29,10 +30,10 @@ class CocoIndex(COCO):
         self.img_ann_map, self.cat_img_map = self.imgToAnns, self.catToImgs
 
     def get_cat_ids(self, cat_names: Sequence[str]) -> list[int]:
-        ids = {category["name"].casefold(): id_ for id_, category in self.cats.items()}
-        if missing := [name for name in cat_names if name.casefold() not in ids]:
+        ids = {name_key(category["name"]): id_ for id_, category in self.cats.items()}
+        if missing := [name for name in cat_names if name_key(name) not in ids]:
             raise InputError(f"{self.path} has no class {missing[0]!r}; it has {list(ids)[:100]}")
-        return [ids[name.casefold()] for name in cat_names]
+        return [ids[name_key(name)] for name in cat_names]
 
 
 @DATASETS.register_module()
@@ -52,9 +53,9 @@ class CocoFileDataset(CocoDataset):
 
     def COCOAPI(self, path: str) -> CocoIndex:
         index = CocoIndex(path)
-        known = {name.casefold() for name in (*self.metainfo["classes"], *self.skip)}
+        known = {name_key(name) for name in (*self.metainfo["classes"], *self.skip)}
         for category in (index.cats[id_] for id_ in index.cat_img_map):
-            if category["name"].casefold() not in known:
+            if name_key(category["name"]) not in known:
                 raise unknown_class(path, category["name"], self.metainfo["classes"])
         self._validate(index)
         return index

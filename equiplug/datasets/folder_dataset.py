@@ -11,6 +11,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from ..errors import InputError
+from .formats.class_names import name_key
 from .formats.files import read_lines
 from .formats.folder import LabelledFolder, read_folder, read_labels
 from .formats.fronts import check_front
@@ -43,19 +44,22 @@ class FolderDataset(BaseDataset):
         skip: Sequence[str] = (),
         diff_thr: int | None = None,
         pipeline: Sequence[Any] = (),
+        backend_args: dict | None = None,
         **kwargs: Any,
     ) -> None:
         check_front(front)
+        if backend_args:  # MMDetection's configs pass None
+            raise InputError("this data set reads local files only, so backend_args must be None")
         has_files = kwargs.get("ann_file") or any((kwargs.get("data_prefix") or {}).values())
         if sum(map(bool, (split, image_list, has_files))) > 1:
             raise InputError(
                 "a data set takes only one of split, image_list, and ann_file with data_prefix. "
-                'Clear inherited ones with ann_file="" and data_prefix=dict(img_path="")'
+                'To clear inherited ones, set ann_file="" and data_prefix=dict(_delete_=True)'
             )
         if isinstance(skip, str):
             raise InputError(f"skip must be a list of classes, such as [{skip!r}]")
         self.split, self.image_list, self.front, self.diff_thr = split, image_list, front, diff_thr
-        self.skip = {name.casefold() for name in skip}
+        self.skip = {name_key(name) for name in skip}
         self._has_classes = "classes" in (kwargs.get("metainfo") or {})
         super().__init__(pipeline=with_image_reader(pipeline), **kwargs)
 
@@ -125,14 +129,14 @@ class FolderDataset(BaseDataset):
     def _number_classes(self, images: Sequence[LabelledImage], numbered: bool) -> dict[str, int]:
         """The label of each name in the files. Those that are skipped have none."""
         classes = self._metainfo["classes"]
-        known = {name.casefold(): label for label, name in enumerate(classes)}
+        known = {name_key(name): label for label, name in enumerate(classes)}
         if numbered and not any(name.isdecimal() for name in classes):
             known = {str(label): label for label in range(len(classes))}
         labels, skipped = {}, {}
         for name, count in Counter(name for image in images for name in image.names).items():
-            if name.casefold() in known:
-                labels[name] = classes.index(name) if name in classes else known[name.casefold()]
-            elif name.casefold() in self.skip:
+            if name_key(name) in known:
+                labels[name] = classes.index(name) if name in classes else known[name_key(name)]
+            elif name_key(name) in self.skip:
                 skipped[name] = count
             else:
                 source = next(image.label_file for image in images if name in image.names)
@@ -164,12 +168,15 @@ class FolderDataset(BaseDataset):
         drop_empty, min_size = settings.pop("filter_empty_gt", False), settings.pop("min_size", 0)
         if settings:
             raise InputError(f"filter_cfg takes filter_empty_gt and min_size, not {min(settings)}")
-        return [
+        kept = [
             entry
             for entry in self.data_list
             if (entry["instances"] or not drop_empty)
             and (not min_size or min(entry["width"], entry["height"]) >= min_size)
         ]
+        if self.data_list and not kept:
+            raise InputError(f"filter_cfg leaves none of the {len(self.data_list)} images")
+        return kept
 
     def get_cat_ids(self, idx: int) -> list[int]:
         return [instance["bbox_label"] for instance in self.get_data_info(idx)["instances"]]

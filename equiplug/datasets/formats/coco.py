@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ...errors import InputError
+from .class_names import name_key
 from .files import MAX_SET_BYTES, read_bytes
 from .labels import Annotation, Label, box_corners
 
@@ -81,8 +82,10 @@ def read_coco(path: Path) -> dict:
             image["width"], image["height"] = int(image["width"]), int(image["height"])
         for number, category in enumerate(categories, start=1):
             place = f"category {number}"
+            if category["name"] is None or not str(category["name"]).strip():
+                raise ValueError("its name is empty")
             category["name"] = str(category["name"]).strip()
-            first = by_name.setdefault(category["name"].casefold(), category)
+            first = by_name.setdefault(name_key(category["name"]), category)
             if same_class.setdefault(category["id"], first) is not first:
                 raise ValueError(f"the id {category['id']} is used twice")
         for number, entry in enumerate(contents.setdefault("annotations", []), start=1):

@@ -11,6 +11,7 @@ from .labels import Annotation, Label, box_corners, to_number
 
 UPRIGHT_COLUMNS = ("xmin", "ymin", "xmax", "ymax")
 CORNER_COLUMNS = ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")
+_NUMBER_COLUMNS = ("width", "height", *UPRIGHT_COLUMNS, *CORNER_COLUMNS)
 #: A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
 _FORMULA = r"'*[\s=+\-@]"
 _DELIMITER = re.compile(r'(?:xmin|x1)[" ]*([,;\t|])', re.IGNORECASE)
@@ -29,6 +30,8 @@ def read_csv(path: Path) -> list[Annotation]:
     text = read_text(path, MAX_SET_BYTES)
     delimiter = match[1] if (match := _DELIMITER.search(text)) else ","
     rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    # Where spreadsheets separate cells by semicolons, their numbers have a decimal comma.
+    decimal_comma = delimiter == ";" and re.search(r";-?\d+,\d", text) is not None
     annotations: dict[str, Annotation] = {}
     header: list[str] = []
     try:
@@ -40,7 +43,12 @@ def read_csv(path: Path) -> list[Annotation]:
                 if any(cells[len(header) :]):
                     raise ValueError(f"it has {len(cells)} cells, and the header {len(header)}")
                 row = dict(zip(header, cells + [""] * len(header), strict=False))
-                _add_row(annotations, path, row, f"line {rows.line_num}")
+                _add_row(
+                    annotations,
+                    path,
+                    _with_points(row) if decimal_comma else row,
+                    f"line {rows.line_num}",
+                )
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {rows.line_num}: {error}") from error
     if not header:
@@ -48,6 +56,14 @@ def read_csv(path: Path) -> list[Annotation]:
             f"{path} needs a header with filename, class and {', '.join(UPRIGHT_COLUMNS)}"
         )
     return list(annotations.values())
+
+
+def _with_points(row: dict[str, str]) -> dict[str, str]:
+    numbers = {key: row[key] for key in _NUMBER_COLUMNS if key in row}
+    for key, text in numbers.items():
+        if "." in text:
+            raise ValueError(f"{key} is {text!r}, with a point, where others have a decimal comma")
+    return row | {key: text.replace(",", ".") for key, text in numbers.items()}
 
 
 def _add_row(annotations: dict[str, Annotation], path: Path, row: dict, place: str) -> None:

@@ -13,8 +13,6 @@ from ...structures.boxes import to_boxes, to_quads
 from .files import Line, parse_lines
 from .labels import Annotation, Label, LabelledImage
 
-#: MMRotate's name for the labels' folder, and DOTA's own.
-LABEL_FOLDERS = ("annfiles", "labelTxt")
 _HEADER = re.compile(r"(imagesource|gsd)\s*:", re.IGNORECASE)
 
 

@@ -40,6 +40,14 @@ def walk(root: Path) -> Iterator[Path]:
         yield from (parent / name for name in sorted(names) if not name.startswith("."))
 
 
+def seen_from(folder: Path, path: Path) -> Path:
+    """``path`` as a walk of ``folder`` would give it, so that one file has one path."""
+    if ".." not in path.parts[len(folder.parts) :] and path.is_relative_to(folder):
+        return path
+    real, real_folder = path.resolve(), folder.resolve()
+    return folder / real.relative_to(real_folder) if real.is_relative_to(real_folder) else real
+
+
 def by_stem(folder: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
     """A folder's files in order of name, whatever the letter case of their suffix."""
     if not folder.is_dir():

@@ -1,27 +1,26 @@
 """Reads a folder of labelled images as it lies, in any of the supported formats and layouts."""
 
-import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import InputError
-from .files import IMAGES, by_stem, read_lines, walk
+from .class_names import merge_spellings
+from .files import IMAGES, by_stem, walk
 from .fronts import check_front, half_turn_fault, start_at_front
 from .images import image_size
-from .labels import Annotation, LabelledImage
-from .listing import Listing, is_class_list, list_files, sort_files
+from .labels import LabelledImage
+from .listing import Listing, Skipped, is_class_list, list_files, sort_files
 from .pairing import ImageIndex
-from .reading import EMPTY, Skipped, backgrounds, find_images, fuller, read_label_file, stated_split
+from .reading import EMPTY, NO_IMAGE, NO_LABELS, by_image, find_images, read_label_files
 from .sniffing import unsupported_format
-from .splits import is_split_list, separate, split_named
+from .splits import find_splits, is_split_list
 from .validation import check_strays, validate
 
-NO_IMAGE, NO_LABELS, OTHER = "labels without an image", "images without labels", "other files"
 #: From this many files on, a folder is remembered until one of its files changes.
 _FILES_TO_CACHE = 500
 #: A set in which fewer boxes than this share are rotated is upright, with a few slips.
@@ -134,43 +133,28 @@ def _read_root(root: Path, files: Iterable[Path], require_images: bool) -> Label
 def _read(
     listing: Listing, source: Path, root: Path | None, folders: list[Path], require_images: bool
 ) -> LabelledFolder:
-    """``root`` is the folder below which names stand for splits, and ``source`` is for messages."""
+    """Reads the files of a listing.
+
+    Args:
+        source: What to call the labels in a message.
+        root: The folder below which names stand for splits, or None to look for no splits.
+        folders: Where the paths in a COCO or CSV file may start, besides its own folder.
+    """
     index, skipped = ImageIndex(listing.images, root), Skipped(list)
-    stated: list[Annotation] = []
-    lists = []
-    for path in listing.others:
-        if root and is_split_list(path, root) and not index.beside(path):
-            lists.append(path)
-        elif (found := read_label_file(path, listing, index)) is not None:
-            stated += found
-        else:
-            skipped[OTHER].append(str(path))
+    lists = [x for x in listing.others if root and is_split_list(x, root) and not index.beside(x)]
+    stated = read_label_files(
+        [x for x in listing.others if x not in lists], listing, index, skipped
+    )
     if not stated:
         advice = next(filter(None, map(unsupported_format, listing.others)), None)
         raise InputError(advice or f"{source} holds no DOTA, YOLO, VOC, COCO or CSV labels")
 
-    annotations: dict[Path, Annotation] = {}
-    members = defaultdict[str, set[Path]](set)
     paths = find_images(stated, listing, index, folders)
-    has_images = any(paths)
-    for annotation, image in zip(stated, paths, strict=True):
-        name = f"{annotation.file}: {annotation.image}" if annotation.image else annotation.file
-        if not has_images and (require_images or listing.images):
-            raise InputError(f"{name} has no image in {folders[0]}, and nor has any other label")
-        if has_images and image is None:
-            skipped[NO_IMAGE].append(str(name))
-            continue
-        image = image or Path(name)
-        earlier = annotations.get(image)
-        annotations[image] = fuller(earlier, annotation, image) if earlier else annotation
-        if split := stated_split(annotation, index) or index.split(image):
-            members[split].add(image)
-    for image in list(backgrounds(listing, annotations, skipped.get(OTHER, []))):
-        annotations[image] = Annotation(image, EMPTY, [])
-        if split := index.split(image):
-            members[split].add(image)
-    if unlabelled := [str(image) for image in listing.images if image not in annotations]:
-        skipped[NO_LABELS] = unlabelled
+    if not (has_images := any(paths)):
+        if require_images or listing.images:
+            raise InputError(f"{stated[0]} has no image in {folders[0]}, nor has any other label")
+        paths = [Path(str(annotation)) for annotation in stated]
+    annotations, named = by_image(stated, paths, listing, index, skipped)
 
     without_area: list[str] = []
     images = [
@@ -181,19 +165,14 @@ def _read(
     if without_area:
         skipped["boxes without area"] = without_area
 
-    classes, images = _merge_spellings(_stated_classes(listing, stated), images)
+    # The images of one file share its list of classes, so each list is taken once.
+    in_files = {annotation.file: annotation.classes for annotation in stated}.values()
+    classes, images = merge_spellings(chain(listing.stated_classes(), *in_files), images)
     if oriented := _is_oriented(images):
         images = [
             replace(x, quads=x.oriented_quads(), outlines={}) if x.outlines else x for x in images
         ]
-    splits = {}
-    if root and has_images:
-        members = _listed_members(listing, lists, index, annotations, skipped) or members
-        splits = separate(
-            {name: split & annotations.keys() for name, split in members.items()}, skipped
-        )
-    if splits and (apart := set(annotations).difference(*splits.values())):
-        skipped["images that are in no split"] = sorted(map(str, apart))
+    splits = find_splits(listing, lists, named, skipped) if root and has_images else {}
     formats = {annotation.format for annotation in annotations.values()} - {EMPTY}
     if "roLabelImg" in formats:  # its files are VOC's until a box is rotated
         formats.discard("VOC")
@@ -207,62 +186,6 @@ def _read(
         file_without_front=next((x.file for x in annotations.values() if x.has_angles), None),
         numbered=formats == {"YOLO"} and not listing.class_lists,
     )
-
-
-def _listed_members(
-    listing: Listing,
-    lists: Sequence[Path],
-    index: ImageIndex,
-    labelled: Iterable[Path],
-    skipped: Skipped,
-) -> dict[str, set[Path]]:
-    """The images of each split, according to a ``data.yaml`` or else to lists of images."""
-    sources = []
-    for class_list in listing.class_lists.values():
-        sources += [(name, path) for name, paths in class_list.splits.items() for path in paths]
-        if class_list.missing:
-            skipped["splits that do not exist"] += class_list.missing
-    members = defaultdict[str, set[Path]](set)
-    for name, source in sources or [(path.stem, path) for path in lists]:
-        split = members[split_named(name) or name]
-        if source.is_dir():
-            split.update(
-                path for path in labelled if path.parts[: len(source.parts)] == source.parts
-            )
-            continue
-        for number, entry in read_lines(source):
-            if image := index.at(entry, [source.parent]) or index.nearest(entry, source, None):
-                split.add(image)
-            else:
-                skipped["listed images that do not exist"].append(f"{source}, line {number}")
-    return members
-
-
-def _stated_classes(listing: Listing, annotations: Iterable[Annotation]) -> list[str]:
-    # The images of one file share its list, so each list is taken once.
-    lists = {id(annotation.classes): annotation.classes for annotation in annotations}
-    used = {listing.classes_for(folder).file for folder in listing.class_lists}  # type: ignore[union-attr]
-    named = [x.names.values() for x in listing.class_lists.values() if x.file in used]
-    return list(dict.fromkeys(name for names in [*named, *lists.values()] for name in names))
-
-
-def _merge_spellings(
-    stated: Sequence[str], images: list[LabelledImage]
-) -> tuple[tuple[str, ...], list[LabelledImage]]:
-    """Names that differ only in letter case take the stated spelling, or else the commonest."""
-    counts = Counter(name for image in images for name in image.names)
-    ranked = [*sorted(counts, key=lambda name: (counts[name], name)), *stated]
-    spellings = {name.casefold(): name for name in ranked}
-    new = {name: name if name in stated else spellings[name.casefold()] for name in counts}
-    if any(name != spelling for name, spelling in new.items()):
-        images = [replace(x, names=tuple(new[name] for name in x.names)) for x in images]
-    return (*stated, *sorted(set(new.values()) - set(stated), key=natural_order)), images
-
-
-def natural_order(name: str) -> list:
-    """A sort key that ignores letter case, and puts 2 before 10."""
-    parts = re.split(r"([0-9]{1,30})", name.casefold())
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
 def _is_oriented(images: Sequence[LabelledImage]) -> bool:

@@ -40,6 +40,9 @@ class Annotation:
     #: Whether boxes are stated as a size and an angle, which does not say which edge is the front.
     has_angles: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.file}: {self.image}" if self.image else str(self.file)
+
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:

@@ -1,7 +1,6 @@
 """Lists the files of a data set, and sorts them by what they are for."""
 
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
-from .files import IMAGES, MAX_SET_BYTES, read_lines, read_text, walk
+from .files import IMAGES, MAX_SET_BYTES, read_lines, read_text, seen_from, walk
 from .sniffing import is_data_yaml
 from .yolo import ClassList, read_class_list, read_data_yaml
 
@@ -19,6 +18,8 @@ LABEL_FOLDERS = ("labels", "annfiles", "labeltxt", "annotations")
 ORIGINALS = "originals.json"
 _YAML = (".yaml", ".yml")
 _CLASS_LIST = re.compile(r"(_?classes|labels|predefined_classes)\.txt|.*\.(names|labels)")
+#: Files and boxes that are left out, by the reason.
+Skipped = defaultdict[str, list[str]]
 
 
 @dataclass
@@ -36,6 +37,11 @@ class Listing:
         lists = [self.class_lists[up] for up in (folder, *folder.parents) if up in self.class_lists]
         lists = lists or list(self.class_lists.values())
         return min(lists, key=lambda found: found.file.suffix.lower() not in _YAML, default=None)
+
+    def stated_classes(self) -> list[str]:
+        """The names in all lists, but for those that a ``data.yaml`` takes the place of."""
+        lists = (found for up, found in self.class_lists.items() if self.classes_for(up) is found)
+        return [name for found in lists for name in found.names.values()]
 
 
 def list_files(root: Path) -> list[Path]:
@@ -63,7 +69,9 @@ def _folders_of(source: Path) -> Iterator[Path]:
     folders = {source}
     if source.is_file():
         entries = (source.parent / line.text.replace("\\", "/") for line in read_lines(source))
-        folders = {Path(os.path.normpath(entry.parent)) for entry in entries}
+        folders = {entry.parent for entry in entries}
+        # A list from another machine is taken to be for the images that lie below it.
+        folders = {seen_from(source.parent, x) if x.is_dir() else source.parent for x in folders}
     for folder in sorted(folders):
         yield folder
         if images := [up for up in (folder, *folder.parents) if up.name.lower() in IMAGE_FOLDERS]:

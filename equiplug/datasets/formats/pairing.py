@@ -1,16 +1,16 @@
 """Finds the image that a label file, or an entry in a list or a table, stands for."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from ...errors import InputError
+from .class_names import name_key
 from .files import IMAGES
 from .listing import IMAGE_FOLDERS, LABEL_FOLDERS
-from .splits import split_of
+from .split_names import split_of
 
 
 class ImageIndex:
@@ -23,7 +23,7 @@ class ImageIndex:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for image in images:
             self._by_place[_place(image.parts[:-1]), image.stem].append(image)
-            self._by_stem[_folded(image.stem)].append(image)
+            self._by_stem[name_key(image.stem)].append(image)
 
     def split(self, path: Path) -> str | None:
         """The split that the folders of a file name."""
@@ -32,7 +32,7 @@ class ImageIndex:
         return split_of(path.parts[len(self.root.parts) : -1])
 
     def has_stem(self, label_file: Path) -> bool:
-        return _folded(_stem(label_file.stem)) in self._by_stem
+        return name_key(_stem(label_file.stem)) in self._by_stem
 
     def beside(self, label_file: Path) -> Path | None:
         """The image of the same name in the same folder, or in ``images`` for ``labels``."""
@@ -52,7 +52,7 @@ class ImageIndex:
         Images of another split than ``split`` do not count.
         """
         stated = PurePosixPath(name.replace("\\", "/"))
-        found = self._by_stem.get(_folded(_stem(stated.name)), [])
+        found = self._by_stem.get(name_key(_stem(stated.name)), [])
         if split and split != "trainval":
             found = [image for image in found if self.split(image) in (None, split, "trainval")]
         if len(found) > 1:
@@ -92,8 +92,3 @@ def _stem(name: str) -> str:
     """Without its suffix only if that is an image's, because ids such as ``a.1`` have dots too."""
     stem, suffix = os.path.splitext(name)
     return stem if suffix.lower() in IMAGES else name
-
-
-def _folded(name: str) -> str:
-    """Windows ignores letter case, and macOS writes an accent as a character of its own."""
-    return unicodedata.normalize("NFC", name).casefold()

@@ -50,14 +50,12 @@ def is_table(path: Path) -> bool:
 
 
 def is_data_yaml(path: Path) -> bool:
-    return re.search(rb"^\W*(names|nc)\W*:", _head(path), re.MULTILINE) is not None
+    return re.search(rb"(^|[^\w ]) *(names|nc)[\"' ]*:", _head(path)) is not None
 
 
 def is_coco(path: Path) -> bool:
-    """Captions and panoptic files have no boxes. A damaged file must reach the reader."""
+    """A damaged file must reach the reader, which says what is wrong, so this does not parse it."""
     text = read_bytes(path, MAX_SET_BYTES).replace(b"\0", b"")
-    return (
-        b'"file_name"' in text
-        and not re.search(rb'"(segments_info)"\s*:', text)
-        and (b'"bbox"' in text or b'"caption"' not in text)
-    )
+    is_captions = b'"caption"' in text and b'"bbox"' not in text
+    is_panoptic = b'"segments_info"' in text
+    return b'"images"' in text and b'"file_name"' in text and not (is_captions or is_panoptic)

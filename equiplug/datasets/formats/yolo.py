@@ -1,6 +1,5 @@
 """Reads YOLO's text files, and the ``data.yaml`` that names their classes and splits."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,8 +8,9 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from ...errors import InputError
-from .files import Line, parse_lines, read_lines, read_text
+from .files import Line, parse_lines, read_lines, read_text, seen_from
 from .labels import Annotation, Label, box_corners
+from .split_names import split_named
 
 #: A rotated box on the image's edge has corners outside 0 to 1, but not this far.
 _MAX_COORDINATE = 3
@@ -127,12 +127,13 @@ def _read_names(path: Path, contents: dict) -> dict[int, str]:
 
 
 def _find(folder: Path, root: str, entry: str) -> Path | None:
-    """A split's path, which is often that of another machine, or Roboflow's ``../train/images``."""
-    stated = PurePosixPath(root.replace("\\", "/"), entry.replace("\\", "/"))
-    tails = [folder.joinpath(*stated.parts[start:]) for start in range(len(stated.parts) or 1)]
-    if not root and entry.startswith("../"):
-        tails.insert(0, tails.pop(1) if len(tails) > 1 else tails[0])
-    # "valid/images" must not be taken for the folder "images", which may be another split's.
-    if len(PurePosixPath(entry).parts) > 1 and tails[-1].name.lower() == "images":
-        tails = tails[:-1] or tails
-    return next((Path(os.path.normpath(tail)) for tail in tails if tail.exists()), None)
+    """A split's folder or list. ``root`` is the ``path`` of the ``data.yaml`` in ``folder``."""
+    entry = entry.replace("\\", "/")
+    stated = PurePosixPath(root.replace("\\", "/"), entry)
+    # Roboflow writes "../train/images" for "train/images", and ``root`` is often out of date.
+    candidates = [folder / entry.removeprefix("../"), folder / stated]
+    # The end of a path from another machine may be here, but "valid/images" is not "images".
+    shortest = 2 if split_named(stated.parent.name) else 1
+    parts = stated.parts
+    candidates += (folder.joinpath(*parts[start:]) for start in range(len(parts) - shortest + 1))
+    return next((seen_from(folder, path) for path in candidates if path.exists()), None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from ..formats.dota import LABEL_FOLDERS, OrientedBox, oriented_boxes
+from ..formats.dota import OrientedBox, oriented_boxes
 from ..formats.folder import read_labels
 from ..formats.images import image_size, read_image
 from ..formats.patches import Patches, turn_patch
@@ -39,7 +39,7 @@ def read_scenes(source: Path, classes: Sequence[str] | None) -> dict[str, list[S
     splits, seen = {}, set()
     for name, folder in dict(train="train", test="val").items():
         splits[name] = scenes = list[Scene]()
-        folders = [source / folder / labels for labels in LABEL_FOLDERS]
+        folders = [source / folder / "annfiles", source / folder / "labelTxt"]
         labels = next(filter(Path.is_dir, folders), folders[0])
         for image in read_labels(labels, source / folder / "images").images:
             boxes = oriented_boxes(image)
