@@ -71,11 +71,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("hit-uav", _hit_uav, seeded=False).add_argument(
         "source", type=Path, help="folder with Annotations, JPEGImages and splits"
     )
-    turned = add("mnist-rot", _mnist_rot)
-    turned.add_argument(
+    rotated = add("mnist-rot", _mnist_rot)
+    rotated.add_argument(
         "--interpolation", choices=mnist_rot.INTERPOLATIONS, default="cubic", help="default: cubic"
     )
-    turned.add_argument("--upright", action="store_true", help="turn only the test digits")
+    rotated.add_argument("--upright", action="store_true", help="rotate only the test digits")
     add("mnist-rot-original", _original_mnist_rot, seeded=False).add_argument(
         "source", type=Path, help="folder with the two .amat files"
     )
@@ -84,7 +84,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     patches.add_argument("--classes", nargs="+", help="those that are vehicles (default: all)")
     patches.add_argument(
         "--length",
-        type=at_least(1, at_most=vehicle_patches.CUT),
+        type=at_least(1, at_most=vehicle_patches.PATCH_SIZE),
         default=36,
         help="images are scaled to make the median vehicle this long (default: 36 pixels)",
     )
@@ -131,11 +131,11 @@ def _hue_bias(folder: Path, args: argparse.Namespace, rng: np.random.Generator) 
 def _digits(
     folder: Path,
     args: argparse.Namespace,
-    samples: Callable[[mnist.Pool, str], Iterator[Sample]],
+    samples: Callable[[mnist.MnistSplit, str], Iterator[Sample]],
     classes: Sequence[str] = digits.DIGITS,
 ) -> str:
-    for split, pool in mnist.load_pools(args.source).items():
-        write_coco(folder, split, samples(pool, split), classes)
+    for split, source in mnist.load_mnist(args.source).items():
+        write_coco(folder, split, samples(source, split), classes)
     return mnist.CREDIT
 
 
@@ -172,11 +172,10 @@ def _hit_uav(folder: Path, args: argparse.Namespace, rng: np.random.Generator) -
 
 
 def _mnist_rot(folder: Path, args: argparse.Namespace, rng: np.random.Generator) -> str:
-    """MNIST digits turned at random, with their angles (patches)"""
-    pools = mnist.load_pools(args.source)
-    for split, patches in mnist_rot.turned_digits(
-        pools, rng, args.interpolation, args.upright
-    ).items():
+    """MNIST digits rotated at random, with their angles (patches)"""
+    source = mnist.load_mnist(args.source)
+    splits = mnist_rot.rotated_digits(source, rng, args.interpolation, args.upright)
+    for split, patches in splits.items():
         patches.save(folder / f"{split}.npz")
     return mnist.CREDIT
 
@@ -194,16 +193,14 @@ def _vehicle_patches(folder: Path, args: argparse.Namespace, rng: np.random.Gene
     scale = args.length / vehicle_patches.median_length(splits["train"])
     detect = _detect_with(*args.detector) if args.detector else None
     for split, images in splits.items():
-        vehicles = vehicle_patches.vehicle_spots(images)
-        hard = vehicle_patches.false_alarms(images, detect, scale) if detect else []
+        vehicles = vehicle_patches.vehicle_centres(images)
+        hard = vehicle_patches.hard_negatives(images, detect, scale) if detect else []
         hard = hard[: len(vehicles)]
-        easy = list(
-            vehicle_patches.random_background(images, len(vehicles) - len(hard), scale, rng)
-        )
+        easy = list(vehicle_patches.random_negatives(images, len(vehicles) - len(hard), scale, rng))
         print(f"{split}: {len(vehicles)} vehicles, {len(hard)} false alarms, {len(easy)} at random")
         patches = vehicle_patches.cut_patches(images, [*vehicles, *hard, *easy], scale, rng)
         if split == "test":
-            patches = vehicle_patches.turn_once(patches, rng)
+            patches = vehicle_patches.rotate_for_testing(patches, rng)
         patches.save(folder / f"{split}.npz")
     return f"Patches of the set in {args.source.resolve().name}.\n{credit_of(args.source)}".strip()
 

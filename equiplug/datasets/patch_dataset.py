@@ -8,7 +8,7 @@ import torch
 from mmengine.registry import DATASETS
 
 from ..ops.checks import check_int
-from .formats.patches import Patches, turn_patch
+from .formats.patches import Patches, rotate_patch
 
 
 @DATASETS.register_module()
@@ -49,7 +49,7 @@ class PatchDataset(torch.utils.data.Dataset):
         image = self.patches.images[index]
         rotation = np.random.uniform(0, 2 * math.pi) if self.turn else 0.0
         if rotation or image.shape[:2] != (self.size, self.size):
-            image = turn_patch(image, rotation, self.size)
+            image = rotate_patch(image, rotation, self.size)
         pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
         return dict(
             inputs=pixels.mean(dim=0, keepdim=True) if self.grayscale else pixels,

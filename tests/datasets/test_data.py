@@ -95,15 +95,16 @@ def test_digits_follow_experiment_2(idx_folder, tmp_path):
 
 
 def test_packaged_digits_are_split_into_disjoint_pools():
-    train, test = mnist.load_pools().values()
+    train, test = mnist.load_mnist().values()
     assert not {image.tobytes() for image in train.images} & {
         image.tobytes() for image in test.images
     }
+    assert (len(train.images), len(test.images)) == (3750, 1250)
     assert set(train.labels) == set(test.labels) == set(range(10))
 
 
 def test_generators_are_seeded():
-    pool = mnist.Pool(np.full((576, 28, 28), 255, np.uint8), np.arange(576) % 10)
+    pool = mnist.MnistSplit(np.full((576, 28, 28), 255, np.uint8), np.arange(576) % 10)
 
     def draw(seed):
         samples = digits.color_pair_samples(pool, "test", np.random.default_rng(seed))

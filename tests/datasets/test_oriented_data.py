@@ -21,7 +21,7 @@ HALVE = dict(type="equiplug.ExactResize", factor=0.5)
 def dataset(root, **settings):
     init_default_scope("mmrotate")
     paths = dict(data_root=str(root), ann_file="annfiles", data_prefix=dict(img_path="images"))
-    return OrientedDataset(**paths | settings)
+    return OrientedDataset(**paths | settings, serialize_data=False)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from equiplug.cli import main
 from equiplug.datasets.formats.dota import OrientedBox, oriented_boxes, write_labels
 from equiplug.datasets.formats.folder import read_folder
-from equiplug.datasets.formats.patches import Patches, turn_patch
+from equiplug.datasets.formats.patches import Patches, rotate_patch
 from equiplug.datasets.generators import mnist, mnist_rot, vehicle_patches
 from equiplug.datasets.patch_dataset import PatchDataset
 from equiplug.structures.boxes import angle_distance
@@ -39,13 +39,14 @@ def pools(monkeypatch):
     images[:, 12:16, 20:24] = 255
     labels = np.arange(50)
     return dict(
-        train=mnist.Pool(images[:40], labels[:40]), test=mnist.Pool(images[40:], labels[40:])
+        train=mnist.MnistSplit(images[:40], labels[:40]),
+        test=mnist.MnistSplit(images[40:], labels[40:]),
     )
 
 
 @pytest.mark.parametrize("interpolation", mnist_rot.INTERPOLATIONS)
 def test_digits_are_rotated_clockwise_by_their_angles(pools, interpolation):
-    train, test = mnist_rot.turned_digits(
+    train, test = mnist_rot.rotated_digits(
         pools, np.random.default_rng(0), interpolation, False
     ).values()
     assert (len(train.labels), len(test.labels)) == (20, 25)
@@ -58,14 +59,15 @@ def test_digits_are_rotated_clockwise_by_their_angles(pools, interpolation):
 
 
 def test_upright_digits_share_the_rotated_test_set(pools):
-    turned, upright = (
-        mnist_rot.turned_digits(pools, np.random.default_rng(0), "cubic", flag)
+    rotated, upright = (
+        mnist_rot.rotated_digits(pools, np.random.default_rng(0), "cubic", flag)
         for flag in (False, True)
     )
-    assert np.array_equal(turned["test"].images, upright["test"].images)
+    assert np.array_equal(rotated["test"].images, upright["test"].images)
     assert np.array_equal(upright["train"].images[..., 0], pools["train"].images[:20])
-    assert np.array_equal(upright["train"].labels, turned["train"].labels)
+    assert np.array_equal(upright["train"].labels, rotated["train"].labels)
     assert not upright["train"].angles.any()
+    assert not np.array_equal(rotated["train"].images, upright["train"].images)
 
 
 def amat_text(rows=3):
@@ -132,13 +134,13 @@ def test_format_1_opens(tmp_path):
 
 def test_rotating_a_patch():
     image = np.random.default_rng(0).integers(0, 256, (10, 10, 3), np.uint8)
-    assert np.array_equal(turn_patch(image, 0, 6), image[2:8, 2:8])
-    difference = turn_patch(image, math.pi / 2, 6).astype(int) - np.rot90(image[2:8, 2:8], -1)
+    assert np.array_equal(rotate_patch(image, 0, 6), image[2:8, 2:8])
+    difference = rotate_patch(image, math.pi / 2, 6).astype(int) - np.rot90(image[2:8, 2:8], -1)
     assert np.abs(difference).max() <= 1
 
 
 def test_random_rotations_reach_the_angle(pools, tmp_path):
-    mnist_rot.turned_digits(pools, np.random.default_rng(0), "cubic", True)["train"].save(
+    mnist_rot.rotated_digits(pools, np.random.default_rng(0), "cubic", True)["train"].save(
         tmp_path / "a.npz"
     )
     np.random.seed(0)
@@ -231,15 +233,15 @@ def test_vehicle_patches(source, tmp_path, capsys):
         found = np.array([axis_angle(image) for image in vehicles])
         assert angle_distance(found, patches.angles[patches.labels == 1], math.pi).max() < 0.05
         middle = slice(side // 2 - 14, side // 2 + 14)
-        assert background[:, middle, middle].max() == 0
+        assert background[:, middle, middle].max() == 0 < vehicles[:, middle, middle].max()
 
 
 def test_false_alarms_are_confident_distinct_and_clear_of_vehicles(source):
     scenes = vehicle_patches.read_scenes(source, ["CAR"])["train"][:1]
     # On a car, on the difficult one, on the van, beside that, and on nothing.
     rows = [(75, 70, 0.9), (90, 230, 0.8), (230, 90, 0.3), (233, 90, 0.2), (250, 250, 0.6)]
-    alarms = vehicle_patches.false_alarms(scenes, lambda path: np.array(rows), scale=0.5)
-    assert [(spot.x, spot.y) for spot in alarms] == [(250, 250), (230, 90)]
+    alarms = vehicle_patches.hard_negatives(scenes, lambda path: np.array(rows), scale=0.5)
+    assert [(centre.x, centre.y) for centre in alarms] == [(250, 250), (230, 90)]
 
 
 def test_wrong_sources(source, tmp_path, capsys):

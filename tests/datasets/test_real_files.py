@@ -131,6 +131,7 @@ def coco_dataset(root, **settings):
         ann_file="a.json",
         data_prefix=dict(img=""),
         pipeline=[dict(type="LoadImageFromFile")],
+        serialize_data=False,
         **settings,
     )
 
@@ -176,6 +177,7 @@ def oriented_dataset(root, color_type="color"):
         data_prefix=dict(img_path=""),
         metainfo=dict(classes=("car",)),
         pipeline=[dict(type="mmcv.LoadImageFromFile", color_type=color_type)],
+        serialize_data=False,
     )
 
 

@@ -34,7 +34,7 @@ VOC_XML = """<annotation><object><name>Person</name><difficult>{}</difficult>
 
 @pytest.fixture(scope="module")
 def pools():
-    return mnist.load_pools()
+    return mnist.load_mnist()
 
 
 @pytest.fixture

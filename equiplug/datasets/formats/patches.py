@@ -16,7 +16,7 @@ class Patches(NamedTuple):
     labels: np.ndarray
     angles: np.ndarray  # radians, clockwise on screen; NaN where unknown
     classes: tuple[str, ...]
-    #: What angles count modulo: pi where labels give only an axis.
+    #: The period of the angles. It is pi where labels give only an axis.
     period: float = 2 * math.pi
 
     def save(self, path: Path) -> None:
@@ -38,13 +38,13 @@ class Patches(NamedTuple):
         return cls(images, labels, angles, tuple(classes.tolist()), float(period))
 
 
-def turn_patch(image: np.ndarray, angle: float, size: int) -> np.ndarray:
-    """The middle ``size`` x ``size`` of a uint8 (H, W, C) image turned clockwise, bicubically."""
+def rotate_patch(image: np.ndarray, angle: float, size: int) -> np.ndarray:
+    """The middle ``size`` x ``size`` of a uint8 (H, W, C) image after a clockwise rotation."""
     height, width, channels = image.shape
     picture = Image.fromarray(image[..., 0] if channels == 1 else image)
     cos, sin, half = math.cos(angle), math.sin(angle), size / 2
-    source = (cos, sin, width / 2 - half * (cos + sin), -sin, cos, height / 2 - half * (cos - sin))
-    turned = picture.transform(
-        (size, size), Image.Transform.AFFINE, source, Image.Resampling.BICUBIC
+    matrix = (cos, sin, width / 2 - half * (cos + sin), -sin, cos, height / 2 - half * (cos - sin))
+    patch = picture.transform(
+        (size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC
     )
-    return np.array(turned).reshape(size, size, channels)
+    return np.array(patch).reshape(size, size, channels)

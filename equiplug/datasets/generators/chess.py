@@ -79,5 +79,5 @@ def read_fen(path: Path) -> dict[Square, str]:
 
 
 def _box(label: int, square: Square, side: int) -> Box:
-    """A FEN tells only the square, so that is the box."""
+    """A FEN gives only a piece's square, so the square is its box."""
     return Box(label, square[1] * side, square[0] * side, side, side)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from ..formats.coco import Box, Sample, tight_box
-from .mnist import Pool
+from .mnist import MnistSplit
 
 SIZE = 64
 DIGITS = tuple("0123456789")
@@ -25,44 +25,44 @@ LONG_TAIL = dict(
 _INK = 0.25
 
 
-def long_tail_samples(pool: Pool, split: str, rng: np.random.Generator) -> Iterator[Sample]:
+def long_tail_samples(mnist: MnistSplit, split: str, rng: np.random.Generator) -> Iterator[Sample]:
     """Experiment 1: each digit in each hue is a class, and most are rare in training."""
     inks = {name[0].upper(): ink for name, ink in HUES.items()}
-    unused = {d: list(rng.permutation(np.flatnonzero(pool.labels == int(d)))) for d in DIGITS}
+    unused = {d: list(rng.permutation(np.flatnonzero(mnist.labels == int(d)))) for d in DIGITS}
     for label, (name, count) in enumerate(LONG_TAIL.items()):
         hue, digit = name[0], name[1]
         for _ in range(count if split == "train" else 32):
             if not unused[digit]:
-                raise ValueError(f"the {split} pool has too few different images of a {digit}")
-            yield _draw(pool.images[unused[digit].pop()], label, inks[hue], _noise(0.33, rng), rng)
+                raise ValueError(f"MNIST's {split} split has too few different images of a {digit}")
+            yield _draw(mnist.images[unused[digit].pop()], label, inks[hue], _noise(0.33, rng), rng)
 
 
 def color_pair_samples(
-    pool: Pool, split: str, rng: np.random.Generator, hues: Sequence[str] = tuple(HUES)
+    mnist: MnistSplit, split: str, rng: np.random.Generator, hues: Sequence[str] = tuple(HUES)
 ) -> Iterator[Sample]:
     """Experiment 2: each hue on and under black, grey and white, all equally often."""
     colors = [HUES[name] for name in hues]
     pairs = [*itertools.product(colors, _GREYS), *itertools.product(_GREYS, colors)]
-    chosen = _choose(pool, 1152 if split == "train" else 576, rng)
+    chosen = _choose(mnist, 1152 if split == "train" else 576, rng)
     for index, (ink, background) in zip(chosen, itertools.cycle(pairs)):
-        yield _draw(pool.images[index], pool.labels[index], ink, background, rng)
+        yield _draw(mnist.images[index], mnist.labels[index], ink, background, rng)
 
 
 def hue_bias_samples(
-    pool: Pool, split: str, rng: np.random.Generator, spread: float
+    mnist: MnistSplit, split: str, rng: np.random.Generator, spread: float
 ) -> Iterator[Sample]:
     """Experiment 3: digit d has the hue 36 d degrees, plus normal noise of this spread."""
-    for index in _choose(pool, 1024 if split == "train" else 512, rng):
-        label = int(pool.labels[index])
+    for index in _choose(mnist, 1024 if split == "train" else 512, rng):
+        label = int(mnist.labels[index])
         hue = (36 * label + spread * rng.standard_normal()) / 360 % 1
         ink = 255 * np.array(colorsys.hsv_to_rgb(hue, 1, 1))
-        yield _draw(pool.images[index], label, ink, _noise(0.5, rng), rng)
+        yield _draw(mnist.images[index], label, ink, _noise(0.5, rng), rng)
 
 
-def _choose(pool: Pool, count: int, rng: np.random.Generator) -> np.ndarray:
-    if count > len(pool.labels):
-        raise ValueError(f"needs {count} different digits, but the pool has {len(pool.labels)}")
-    return rng.choice(len(pool.labels), count, replace=False)
+def _choose(mnist: MnistSplit, count: int, rng: np.random.Generator) -> np.ndarray:
+    if count > len(mnist.labels):
+        raise ValueError(f"needs {count} different digits, but there are only {len(mnist.labels)}")
+    return rng.choice(len(mnist.labels), count, replace=False)
 
 
 def _noise(level: float, rng: np.random.Generator) -> np.ndarray:
@@ -72,12 +72,12 @@ def _noise(level: float, rng: np.random.Generator) -> np.ndarray:
 def _draw(
     digit: np.ndarray, label: int, ink: ArrayLike, background: ArrayLike, rng: np.random.Generator
 ) -> Sample:
-    """The digit at a random scale and place, with all of its MNIST image inside."""
+    """Draws the digit at a random scale and position, with its whole MNIST image in view."""
     side = round(len(digit) * rng.uniform(0.5, 2.0))
     scaled = Image.fromarray(digit).resize((side, side), Image.Resampling.BILINEAR)
     top, left = rng.integers(0, SIZE - side + 1, size=2)
-    cover = np.zeros((SIZE, SIZE, 1))
-    cover[top : top + side, left : left + side, 0] = np.asarray(scaled) / 255
-    image = cover * np.asarray(ink) + (1 - cover) * np.asarray(background)
-    box = tight_box(cover[..., 0] >= _INK * cover.max())
+    alpha = np.zeros((SIZE, SIZE, 1))
+    alpha[top : top + side, left : left + side, 0] = np.asarray(scaled) / 255
+    image = alpha * np.asarray(ink) + (1 - alpha) * np.asarray(background)
+    box = tight_box(alpha[..., 0] >= _INK * alpha.max())
     return Sample(image.round().astype(np.uint8), [Box(int(label), *box)])

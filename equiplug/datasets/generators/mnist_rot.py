@@ -1,4 +1,4 @@
-"""Turned digits: the original MNIST-rot, and sets made like it that keep their angles."""
+"""Rotated digits: the original MNIST-rot, and sets made like it that keep their angles."""
 
 import math
 import warnings
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats.files import by_stem
 from ..formats.patches import Patches
-from .mnist import Pool
+from .mnist import MnistSplit
 
 CREDIT = (
     'MNIST-rot: Larochelle, Erhan, Courville, Bergstra and Bengio, "An empirical evaluation of '
@@ -22,20 +22,20 @@ INTERPOLATIONS = {"cubic": 3, "bilinear": 1}
 MAX_AMAT_BYTES = 2 << 30
 
 
-def turned_digits(
-    pools: dict[str, Pool], rng: np.random.Generator, interpolation: str, upright: bool
+def rotated_digits(
+    mnist: dict[str, MnistSplit], rng: np.random.Generator, interpolation: str, upright: bool
 ) -> dict[str, Patches]:
-    """12,000 digits to train on, and up to 50,000 others to test, each turned at random.
+    """12,000 digits to train on, and up to 50,000 others to test, each rotated at random.
 
-    ``upright`` leaves the training digits unturned, and changes nothing else.
+    ``upright`` leaves the training digits as they are, and changes nothing else.
     """
     try:
         from scipy.ndimage import rotate
     except ModuleNotFoundError as error:
-        raise ValueError("turning digits needs `pip install scipy`") from error
+        raise ValueError("rotating digits needs `pip install scipy`") from error
 
-    images, labels = (np.concatenate(pair) for pair in zip(*pools.values(), strict=True))
-    order = rng.permutation(len(pools["train"].labels))
+    images, labels = (np.concatenate(pair) for pair in zip(*mnist.values(), strict=True))
+    order = rng.permutation(len(mnist["train"].labels))
     others = np.concatenate([np.arange(len(order), len(labels)), order[TRAIN:]])[:TEST]
     splits = {}
     for name, chosen in dict(train=order[:TRAIN], test=rng.permutation(others)).items():
@@ -46,10 +46,9 @@ def turned_digits(
         else:
             spline = INTERPOLATIONS[interpolation]
             for digit, angle in zip(digits, angles, strict=True):
-                turned = rotate(
-                    digit, -math.degrees(angle), reshape=False, output=float, order=spline
-                )
-                digit[:] = turned.round().clip(0, 255)
+                degrees = -math.degrees(angle)  # SciPy rotates anticlockwise
+                rotated = rotate(digit, degrees, reshape=False, output=float, order=spline)
+                digit[:] = rotated.round().clip(0, 255)
         splits[name] = Patches(digits[..., None], labels[chosen], angles, CLASSES)
     return splits
 

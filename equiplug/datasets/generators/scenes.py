@@ -39,9 +39,8 @@ def draw_scene(rng: np.random.Generator) -> tuple[Image.Image, list[OrientedBox]
             fill(body, level)
             ahead = 0.2 * length
             x, y = cx + ahead * math.cos(angle), cy + ahead * math.sin(angle)
-            fill(
-                body._replace(cx=x, cy=y, w=0.15 * length, h=0.8 * body.h), level / 2
-            )  # windscreen
+            windscreen = body._replace(cx=x, cy=y, w=0.15 * length, h=0.8 * body.h)
+            fill(windscreen, level / 2)
             boxes.append(body)
     pixels = np.asarray(canvas.reduce(_OVERSAMPLING)) + rng.normal(0, 4, (SIZE, SIZE))
     return Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), boxes

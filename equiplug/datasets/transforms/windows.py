@@ -1,4 +1,4 @@
-"""Training steps that choose what of an image a detector sees. They need labels as corners."""
+"""Training transforms that choose which part of an image a detector sees."""
 
 import math
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from ...structures.boxes import angle_distance, le90, to_boxes, to_quads
 from ...structures.iou import parts_in_view
 from .warps import GREY, similarity, warp
 
-#: Shares of an object that are in view. Between the two lower ones, and between the two upper
-#: ones, it is a matter of taste how to label it.
+#: Thresholds on the visible share of an object. Between the lower two, and between the upper two,
+#: data sets differ in how they label it, so it is ignored.
 _GONE, _PART, _MOST, _WHOLE = 0.1, 0.25, 0.8, 0.95
 
 
@@ -47,7 +47,7 @@ class RandomWindow(BaseTransform):
         scales: The range of the zoom.
         turn: Whether the angle is random.
         on_object: The share of windows that are made to hold a random object.
-        cut: How the data set labels an object on an image's edge, and so one on the window's.
+        cut: How to label an object that the window cuts. It should match the data set's own rule.
             ``"whole"``: it keeps its box if its centre is in view. ``"upright"``: it gets the
             upright box of what is in view, as in HIT-UAV, and loses any heading.
         transforms: Steps that change the pixels alone. They run on the part of the image that the
@@ -122,8 +122,8 @@ class RandomWindow(BaseTransform):
 class OneAxis(BaseTransform):
     """Shows only objects within ``degrees`` of the x axis, to test what a detector makes of others.
 
-    It turns the image about a random object until that one lies so, and paints over those that
-    then do not.
+    It rotates the image about a random object until that object is aligned with the axis, and
+    paints over the objects that then are not.
     """
 
     def __init__(self, degrees: float = 10) -> None:
@@ -135,12 +135,12 @@ class OneAxis(BaseTransform):
             return results
         angles = le90(to_boxes(boxes.numpy()))[:, 4]
         chosen = np.random.randint(len(boxes))
-        turn = np.random.uniform(-self.limit, self.limit) - angles[chosen]
+        rotation = np.random.uniform(-self.limit, self.limit) - angles[chosen]
         centre = boxes.centers[chosen].numpy()
-        matrix = similarity(centre, centre, turn)
+        matrix = similarity(centre, centre, rotation)
         warp(results, matrix, results["img"].shape[1::-1], cv2.INTER_LINEAR)
         boxes.project_(matrix)
-        aligned = angle_distance(angles, -turn, math.pi) <= self.limit
+        aligned = angle_distance(angles, -rotation, math.pi) <= self.limit
         for quad in boxes.vertices.numpy()[~aligned]:
             cv2.fillConvexPoly(results["img"], quad.round().astype(np.int32), GREY)
         return _keep(results, aligned & _centre_in_view(results))
