@@ -140,6 +140,12 @@ def test_each_folder_of_labelimg_has_its_own_classes(tmp_path):
     assert [image.names for image in folder.images] == [("car",), ("bus",)]
 
 
+def test_an_image_may_have_the_name_of_a_list(tmp_path):
+    files = {"images/classes.jpg": None, "labels/classes.txt": YOLO}
+    folder = read_folder(make(tmp_path, files | {"images/val.jpg": None, "labels/val.txt": YOLO}))
+    assert [image.names for image in folder.images] == [("0",), ("0",)]
+
+
 def test_no_image_is_in_both_train_and_val(tmp_path):
     folder = read_folder(make(tmp_path, FLAT | data_yaml("images", "images")))
     assert stems(folder) == dict(train=["a", "b"])

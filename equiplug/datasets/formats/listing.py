@@ -18,6 +18,7 @@ LABEL_FOLDERS = ("labels", "annfiles", "labeltxt", "annotations")
 ORIGINALS = "originals.json"
 _YAML = (".yaml", ".yml")
 _CLASS_LIST = re.compile(r"(_?classes|labels|predefined_classes)\.txt|.*\.(names|labels)")
+_ROW_OF_NUMBERS = re.compile(r"([-\d.e]+\s+){4}")
 #: Files and boxes that are left out, by the reason.
 Skipped = defaultdict[str, list[str]]
 
@@ -97,7 +98,10 @@ def _data_yamls(files: Iterable[Path]) -> list[Path]:
 
 
 def is_class_list(path: Path) -> bool:
-    return _CLASS_LIST.fullmatch(path.name.lower()) is not None
+    """The labels of an image called ``classes.jpg`` have such a name too, but rows of numbers."""
+    if not _CLASS_LIST.fullmatch(path.name.lower()):
+        return False
+    return not any(_ROW_OF_NUMBERS.match(line.text) for line in read_lines(path))
 
 
 def sort_files(files: Iterable[Path]) -> Listing:
@@ -112,7 +116,7 @@ def sort_files(files: Iterable[Path]) -> Listing:
         if path.name == ORIGINALS:
             listing.originals |= _read_originals(path)
             used.add(path)
-        elif is_class_list(path) and not any(path.with_suffix(x).exists() for x in IMAGES):
+        elif is_class_list(path):
             if (found := read_class_list(path)).names:
                 listing.class_lists.setdefault(path.parent, found)
             used.add(path)
