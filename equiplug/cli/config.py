@@ -161,7 +161,7 @@ def build_runner(cfg: "Config", dataloaders: Iterable[str]) -> "Runner":
 
 
 def load_detector(cfg: "Config", checkpoint: str | None, score_thr: float) -> "Detector":
-    """One that reports at least the boxes that score over ``score_thr``."""
+    """A detector that reports at least the boxes that score over ``score_thr``."""
     from ..apis.detector import Detector
 
     settings = cfg.model.get("test_cfg") or {}
@@ -172,7 +172,7 @@ def load_detector(cfg: "Config", checkpoint: str | None, score_thr: float) -> "D
 
 
 def require_checkpoint(path: str) -> None:
-    """Before the slow building of a runner. It passes URLs and the like."""
+    """Refuses a missing file before the slow building of a runner. A URL is not checked."""
     if "://" not in path and not Path(path).expanduser().is_file():
         raise InputError(f"the checkpoint {path} is not a file")
 

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sweep",
         choices=["hue", "angle"],
-        help="tabulate and plot AP against a shift of the HSV hue, or a turn of the image",
+        help="tabulate and plot AP against a shift of the HSV hue, or a rotation of the image",
     )
     parser.add_argument("--degrees", nargs="+", type=int, default=(), help="the sweep's steps")
 

@@ -1,4 +1,4 @@
-"""Checkpoints that survive, and the runner that writes them."""
+"""The runner and its hooks, checkpoints, and the model file."""
 
 from .hooks import DrawTestImages
 from .runner import SafeRunner

@@ -7,7 +7,7 @@ migrated as they are read.
 import copy
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ FORMAT = 1
 _VERSION_KEY = "equiplug_format"
 #: In a model file's header, and in the ``meta`` of the checkpoint that is read from it.
 MODEL_FORMAT_KEY = "equiplug_model_format"
+#: The ``revise_keys`` that drop the prefix of a distributed wrapper.
+WRAPPER_PREFIX = ((r"^module\.", ""),)
 _PLAIN = (type(None), bool, int, float, str, Tensor)
 
 
@@ -36,7 +38,7 @@ def make_plain(checkpoint: dict) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """Leaves out functions, such as a scheduler's methods: the resumed run has its own."""
+    """The value in plain types. A scheduler's methods are left out: a resumed run has its own."""
     if isinstance(value, HistoryBuffer):
         return _plain(vars(value))
     if isinstance(value, Mapping):
@@ -51,7 +53,7 @@ def _plain(value: Any) -> Any:
 
 
 def read_checkpoint(source: str | Path) -> dict:
-    """From a file, a URL or a name in a model zoo. It runs no code from the first two."""
+    """Reads a file or a URL without running its code, or a model zoo's name as mmengine does."""
     source = str(source)
     if source.lower().endswith(".safetensors"):
         from .model_file import read_contents
@@ -91,7 +93,12 @@ def _upgrade(checkpoint: dict, source: str) -> None:
 
 
 def load_weights(
-    model: nn.Module, checkpoint: dict, source: str | Path, new_classes: bool = False
+    model: nn.Module,
+    checkpoint: dict,
+    source: str | Path,
+    new_classes: bool = False,
+    strict: bool = True,
+    revise_keys: Sequence[tuple[str, str]] = WRAPPER_PREFIX,
 ) -> list[str]:
     """Fills every weight or raises. mmengine would only warn, and go on with random ones.
 
@@ -102,7 +109,10 @@ def load_weights(
     # The copy carries the modules' versions. A model file has none, and its keys are today's.
     weights = copy.copy(own if MODEL_FORMAT_KEY in checkpoint.get("meta", {}) else saved)
     weights.clear()
-    weights.update((str(key).removeprefix("module."), value) for key, value in saved.items())
+    for key, value in saved.items():
+        for pattern, replacement in revise_keys:
+            key = re.sub(pattern, replacement, str(key))
+        weights[key] = value
     if broken := non_finite(weights):
         raise InputError(
             f"cannot load {source}: {broken} holds NaN or infinity, so the run that wrote it had "
@@ -111,7 +121,7 @@ def load_weights(
     kept = [key for key in own if new_classes and _other_outputs(key, own[key], weights.get(key))]
     weights.update((key, own[key]) for key in kept)
     try:
-        model.load_state_dict(weights)
+        model.load_state_dict(weights, strict)
     except RuntimeError as error:
         causes = "; ".join(line.strip()[:300] for line in str(error).splitlines()[1:4])
         raise InputError(f"cannot load {source} into this config's model: {causes}") from error

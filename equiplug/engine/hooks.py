@@ -18,20 +18,22 @@ from ..errors import InputError
 _OVERFLOWS_IN_A_ROW = 20
 
 
-class _Undeleting:
+class _DeferredRemoval:
     """A file backend that only notes what it is asked to remove."""
 
     def __init__(self, backend: Any) -> None:
-        self.backend, self.doomed = backend, list[str]()
+        self.backend, self.pending = backend, list[str]()
 
     def remove(self, path: str) -> None:
-        self.doomed.append(path)
+        self.pending.append(path)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
 
 
 class SaveThenDelete(CheckpointHook):
+    """Deletes an old checkpoint only once the new one is whole."""
+
     file_backend: Any
 
     def _save_checkpoint(self, runner: Runner) -> None:
@@ -45,7 +47,7 @@ class SaveThenDelete(CheckpointHook):
     @contextmanager
     def _deleting_afterwards(self) -> Iterator[None]:
         backend = self.file_backend
-        self.file_backend = deferred = _Undeleting(backend)
+        self.file_backend = deferred = _DeferredRemoval(backend)
         try:
             yield
         finally:
@@ -54,7 +56,7 @@ class SaveThenDelete(CheckpointHook):
             getattr(self, "best_ckpt_path", None),
             *getattr(self, "best_ckpt_path_dict", {}).values(),
         ]
-        for path in set(deferred.doomed) - {self.last_ckpt, *best}:  # a name may be written again
+        for path in set(deferred.pending) - {self.last_ckpt, *best}:  # a name may be written again
             backend.remove(path)
 
 

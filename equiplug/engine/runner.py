@@ -3,22 +3,24 @@
 import copy
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from mmengine.dist import master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
+from mmengine.utils import apply_to
 
 from ..datasets.oriented_dataset import check_heading_labels
 from ..datasets.transforms.loading import with_image_reader
 from ..errors import InputError
 from . import datasets
-from .checkpoints import load_weights, make_plain, non_finite, read_checkpoint
+from .checkpoints import WRAPPER_PREFIX, load_weights, make_plain, non_finite, read_checkpoint
 from .hooks import SaveThenDelete, StopOnDivergence, diverged
 from .schedule import following_the_config
 
@@ -165,7 +167,14 @@ class SafeRunner(Runner):
         with following_the_config(self):
             super().resume(filename, *args, **kwargs)
 
-    def load_checkpoint(self, filename: str, *_: Any, **__: Any) -> dict:
+    def load_checkpoint(
+        self,
+        filename: str,
+        map_location: Any = "cpu",
+        strict: bool = True,
+        revise_keys: Sequence[tuple[str, str]] = WRAPPER_PREFIX,
+    ) -> dict:
+        """Unlike mmengine's, it is strict unless told otherwise."""
         checkpoint = read_checkpoint(filename)
         self._loaded_classes = _classes_in(checkpoint)
         if self._trains and self._resume and not self._has_loaded:
@@ -173,13 +182,13 @@ class SafeRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         model = self.model.module if is_model_wrapper(self.model) else self.model
         fine_tunes = self._trains and not self._resume
-        if kept := load_weights(model, checkpoint, filename, new_classes=fine_tunes):
+        if kept := load_weights(model, checkpoint, filename, fine_tunes, strict, revise_keys):
             self.logger.warning(
                 f"{filename} has other classes, so these start anew: {', '.join(kept)}"
             )
         self._has_loaded = True
         self.logger.info(f"Loaded {filename}")
-        return checkpoint
+        return apply_to(checkpoint, torch.is_tensor, lambda tensor: tensor.to(map_location))
 
     def _check_resumable(self, checkpoint: dict, filename: str) -> None:
         if "message_hub" not in checkpoint:
@@ -210,7 +219,7 @@ def _swapped(cfg: Any, name: str, replacement: Callable[[], type]) -> Any:
 
 
 def latest_checkpoint(folder: Path) -> str | None:
-    """mmengine's note of it may be cut short, or name a folder that has moved."""
+    """The run's last checkpoint, even if ``last_checkpoint`` is cut short or the folder moved."""
     note = folder / "last_checkpoint"
     named = note.read_text().strip() if note.is_file() else ""
     for path in (folder / Path(named).name, Path(named)):

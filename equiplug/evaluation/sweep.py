@@ -1,4 +1,4 @@
-"""AP against a change of the test images that a detector should not mind."""
+"""AP against a change of the test images that a detector should be indifferent to."""
 
 import copy
 import re
@@ -27,8 +27,10 @@ SWEEPS = {
     "hue": Sweep(
         "hue shift", range(-180, 180, 30), ShiftHue, lambda steps: find_step(steps, "LoadImage") + 1
     ),
-    # After any resize, which would otherwise shrink the larger canvas.
-    "angle": Sweep("turn", range(0, 360, 15), TurnImage, lambda steps: find_step(steps, "Pack")),
+    # The rotation follows any resize, which would otherwise shrink its larger canvas.
+    "angle": Sweep(
+        "rotation", range(0, 360, 15), TurnImage, lambda steps: find_step(steps, "Pack")
+    ),
 }
 
 

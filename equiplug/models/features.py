@@ -54,8 +54,8 @@ class Backbone(ABC):
         """
 
 
-class TurningBackbone(Backbone):
-    """One whose features turn with the image."""
+class RotationBackbone(Backbone):
+    """A backbone whose features rotate with the image."""
 
     def check_preprocessor(self, preprocessor: nn.Module) -> None:
         divisor = getattr(preprocessor, "pad_size_divisor", 1)

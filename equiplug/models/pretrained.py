@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
@@ -20,8 +19,13 @@ def _from_hub(source: str, map_location: str | None = None) -> dict[str, Tensor]
     return read_weights(source)
 
 
-def load_resnet(resnet: nn.Module, checkpoint: str, prefix: str | None = None, **_: Any) -> None:
-    """Fills every weight of ``resnet``, or raises: a partial load would train in silence."""
+def load_resnet(
+    resnet: nn.Module, checkpoint: str, prefix: str | None = None, map_location: str = "cpu"
+) -> None:
+    """Fills every weight of ``resnet``, or raises: a partial load would train in silence.
+
+    The weights end up on the ResNet's own device, whatever ``map_location`` is.
+    """
     prefix = f"{prefix.rstrip('.')}." if prefix else ""
     weights = {
         key.removeprefix("module.").removeprefix(prefix): value

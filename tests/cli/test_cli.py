@@ -76,7 +76,9 @@ def test_scores_draws_and_dumps(config, checkpoint, metric, home, request):
     assert len(list(out.glob("*.png"))) == 8
     found = pickle.loads((out / "found.pkl").read_bytes())
     assert len(found) == 8
-    assert all(sample["pred_instances"]["bboxes"].isfinite().all() for sample in found)
+    boxes = torch.cat([sample["pred_instances"]["bboxes"] for sample in found])
+    assert len(boxes)
+    assert boxes.isfinite().all()
 
 
 def test_resume_continues(home, color_checkpoint):
@@ -136,7 +138,7 @@ def test_oriented_angle_sweep(at_home, oriented_checkpoint):
     flags += ["--cfg-options", *FEW_IMAGES]
     main(["test", str(config), str(oriented_checkpoint), *flags])
     header, _, *rows = Path("sweep/sweep_angle.md").read_text().splitlines()
-    assert header == "| turn | dota/mAP | dota/AP50 | dota/AP75 |"
+    assert header == "| rotation | dota/mAP | dota/AP50 | dota/AP75 |"
     assert [row.split()[1] for row in rows] == ["0", "45"]
 
 

@@ -141,11 +141,12 @@ def test_pictures_show_16_bit_images_and_never_replace_them(home, tmp_path, caps
 
 
 def test_hue_sweep(home):
-    run(*scoring(home), "--sweep", "hue", "--degrees", -120, 0, 120)
+    run(*scoring(home), "--sweep", "hue", "--degrees", 0, 60, 120)
     header, _, *rows = (home / "sweep_hue.md").read_text().splitlines()
     column = header.split(" | ").index("coco/bbox_mAP_50")
     scores = [float(row.split(" | ")[column]) for row in rows]
-    assert scores[0] == scores[1] == scores[2] > 90
+    assert scores[0] == scores[2] > 90
+    assert rows[1].split(" | ")[1:] != rows[0].split(" | ")[1:]  # between the thirds it is inexact
     assert (home / "sweep_hue.png").is_file()
 
 

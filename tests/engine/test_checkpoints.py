@@ -10,7 +10,9 @@ import torch
 from helpers import refusal
 from mmengine import Config
 from mmengine.fileio import LocalBackend
-from mmengine.model import BaseModel
+from mmengine.hooks import CheckpointHook
+from mmengine.logging import HistoryBuffer
+from mmengine.model import BaseModel, ImgDataPreprocessor
 from mmengine.runner import Runner
 
 from equiplug.engine.checkpoints import FORMAT, read_checkpoint
@@ -156,3 +158,37 @@ def test_a_damaged_checkpoint_is_named(tmp_path, capsys):
     path.write_bytes(path.read_bytes()[:300])
     arguments = "check", "faster-rcnn_ci_digits-quick", path
     assert f"cannot load {path}" in refusal(capsys, *arguments)
+
+
+def test_strict_and_revise_keys_are_honoured(tmp_path):
+    source = Model()
+    weights = {f"student.{key}": x for key, x in source.state_dict().items() if "backbone" in key}
+    torch.save(dict(state_dict=weights), tmp_path / "part.pth")
+    run, options = runner(tmp_path), dict(revise_keys=[(r"^student\.", "")])
+    with pytest.raises(InputError, match=r"Missing key.*bbox_head"):
+        run.load_checkpoint(str(tmp_path / "part.pth"), **options)
+    torch.nn.init.zeros_(run.model.backbone.weight)
+    run.load_checkpoint(str(tmp_path / "part.pth"), strict=False, **options)
+    assert torch.equal(run.model.backbone.weight, source.backbone.weight)
+
+
+@pytest.mark.parametrize(
+    ("method", "private_names"),
+    [
+        (Runner.__init__, "_load_from _resume _has_loaded _val_dataloader _test_dataloader"),
+        (Runner.load_or_resume, "_load_from _resume _has_loaded resume load_checkpoint"),
+        (Runner.build_val_loop, "_val_dataloader"),
+        (Runner.build_test_loop, "_test_dataloader"),
+        (CheckpointHook.after_train_epoch, "_save_checkpoint"),
+        (CheckpointHook.after_train_iter, "_save_checkpoint"),
+        (CheckpointHook.after_val_epoch, "_save_best_checkpoint"),
+        (CheckpointHook._save_checkpoint_with_step, "file_backend remove last_ckpt"),
+        (CheckpointHook._save_best_checkpoint, "file_backend best_ckpt_path best_ckpt_path_dict"),
+        (HistoryBuffer.__init__, "_log_history _count_history"),
+        (ImgDataPreprocessor.forward, "_channel_conversion mean std pad_value"),
+    ],
+    ids=lambda value: getattr(value, "__qualname__", ""),
+)
+def test_mmengine_still_uses_the_private_names_that_we_lean_on(method, private_names):
+    """If one moved, our override of it would be passed over in silence."""
+    assert set(private_names.split()) <= set(method.__code__.co_names)

@@ -71,6 +71,14 @@ def test_each_slice_is_the_plain_network_on_a_turned_image(
         )
 
 
+def test_init_cfg_entries_without_effect_are_refused():
+    pretrained = dict(type="Pretrained", checkpoint="a.pth")
+    with pytest.raises(ValueError, match="remove its other entries"):
+        ColorResNet(18, base_channels=2, init_cfg=[pretrained, dict(type="Xavier")]).init_weights()
+    with pytest.raises(TypeError, match="prefx"):
+        ColorResNet(18, base_channels=2, init_cfg=dict(pretrained, prefx="a")).init_weights()
+
+
 def test_timms_names_for_a_deep_stem(tmp_path):
     options = dict(deep_stem=True, avg_down=True, base_channels=4)
     weights = ColorResNet(18, **options).state_dict()

@@ -1,5 +1,8 @@
 """``equiplug check`` and ``equiplug export``, on untrained detectors."""
 
+import math
+
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -8,8 +11,10 @@ from helpers import COLOR_CONFIG, ROOT, refusal, relative_error
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
+from equiplug.apis.detector import Detections
 from equiplug.cli import config, main
 from equiplug.symmetry import audit
+from equiplug.symmetry.symmetries import Rotation
 
 FLAGSHIP = "clifford-rcnn_hit-uav"
 
@@ -33,6 +38,27 @@ def test_our_detectors_pass(name, picture, capsys, tmp_path):
     status, lines = check(capsys, tmp_path, name)
     assert (status, lines[-1]) == (0, "The symmetry holds from pixels to boxes")
     assert (tmp_path / f"check_{picture}.png").is_file()
+    kept, _, total, _ = lines[-3].split()[-4:]
+    assert int(kept) >= 0.95 * int(total) > 5
+
+
+@pytest.mark.parametrize(
+    ("box", "score", "label", "heading", "kept"),
+    [
+        ([70, 10, 8, 4, 0.3 + math.pi / 2], 0.9, 0, True, 1),
+        ([70, 10, 8, 4, 0.3 - math.pi / 2], 0.9, 0, True, 0),
+        ([70, 10, 4, 8, 0.3], 0.9, 0, False, 1),
+        ([70.2, 10, 4, 8, 0.3], 0.9, 0, False, 0),
+        ([70, 10, 4, 8, 0.3], 0.91, 0, False, 0),
+        ([70, 10, 4, 8, 0.3], 0.9, 1, False, 0),
+    ],
+)
+def test_what_counts_as_kept(box, score, label, heading, kept):
+    def detect(images):
+        found = ([10, 20, 8, 4, 0.3], 0.9, 0) if len(images[0]) == 90 else (box, score, label)
+        return [Detections(*(np.array([value]) for value in found))]
+
+    assert Rotation(heading).count_kept(detect, [np.zeros((90, 50))]) == (kept, 1)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ _LUMA = (0.299, 0.587, 0.114)
 class ColorCNN(BaseModule, Backbone):
     """3x3 CEConv, batch norm and ReLU for each width, with 2x2 max pooling between them.
 
-    RGB (N, 3, H, W) to one (N, C, G, H', W') map, on which a hue turn rolls G.
+    RGB (N, 3, H, W) to one (N, C, G, H', W') map, on which a hue shift rolls G.
 
     Args:
         rotations: The size of G. With 1 the convolutions are plain, and so is the output.
@@ -43,7 +43,7 @@ class ColorCNN(BaseModule, Backbone):
         if pooling and rotations == 1:
             raise ValueError(f"pooling={pooling!r} needs a group axis, and rotations is 1")
         if grayscale and rotations > 1:
-            raise ValueError(f"grayscale leaves no hue to turn, and rotations is {rotations}")
+            raise ValueError(f"grayscale leaves no hue to shift, and rotations is {rotations}")
         self.rotations, self.grayscale = rotations, grayscale
         pairs = zip([3, *widths], widths, strict=False)
         self.stages = nn.Sequential(*(self._stage(*pair, i == 0) for i, pair in enumerate(pairs)))

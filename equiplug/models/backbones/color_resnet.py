@@ -21,10 +21,10 @@ _IMAGENET = dict(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
 
 @MODELS.register_module()
 class ColorResNet(LiftedResNet, Backbone):
-    """MMDetection's ``ResNet`` on every hue turn of the image, with its arguments and weights.
+    """MMDetection's ``ResNet`` on every hue shift of the image, with its arguments and weights.
 
-    It takes RGB pixels from 0 to 255. Slice g is the plain network on the image turned by -g,
-    so a hue turn rolls G, and the pooled outputs are invariant.
+    It takes RGB pixels from 0 to 255. Slice g is the plain network on the image shifted by -g,
+    so a hue shift rolls G, and the pooled outputs are invariant.
 
     Args:
         rotations: The size of G. With 1 it is the plain network, which tells hues apart.

@@ -23,8 +23,10 @@ class LiftedResNet(ResNet):
     def init_weights(self) -> None:
         settings = self.init_cfg if isinstance(self.init_cfg, list) else [self.init_cfg or {}]
         pretrained = [cfg for cfg in settings if cfg.get("type") == "Pretrained"]
+        if pretrained and len(settings) > 1:
+            raise ValueError("init_cfg's checkpoint fills every weight: remove its other entries")
         if pretrained and not self.is_init:
-            load_resnet(self, **pretrained[-1])
+            load_resnet(self, **{k: v for k, v in pretrained[0].items() if k != "type"})
             self.is_init = True
         else:
             super().init_weights()

@@ -15,7 +15,7 @@ from ...nn import (
     VectorMaxPool2d,
 )
 from ...nn.grid import BlurPool2d, CentredMaxPool2d
-from ..features import Features, Kind, TurningBackbone
+from ..features import Features, Kind, RotationBackbone
 from ..layers.vector_layer import VectorLayer
 
 _KERNEL_SIZES, _PADDINGS, _POOL_AFTER = (9, 7, 7, 7, 7, 5), (0, 3, 3, 3, 3, 0), (2, 4)
@@ -51,7 +51,7 @@ def _rows(
 
 
 @MODELS.register_module()
-class RotEqNet(BaseModule, TurningBackbone):
+class RotEqNet(BaseModule, RotationBackbone):
     """Marcos et al.'s network on the image's gradient: (N, C, H, W) to one vector field.
 
     Rotating the image by 90 degrees rotates the field's grid and vectors, at any image size.
@@ -93,7 +93,7 @@ class RotEqNet(BaseModule, TurningBackbone):
 
 
 @MODELS.register_module()
-class SFCNN(BaseModule, TurningBackbone):
+class SFCNN(BaseModule, RotationBackbone):
     """Weiler et al.'s steerable filter CNN: (N, C, H, W) to one (N, C', G, H', W') map.
 
     Rotating the image by 90 degrees rotates the map and rolls G by a quarter, at any image size.

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from mmengine.model import BaseModule
 from torch import Tensor, nn
 
-from ..features import Features, Kind, TurningBackbone
+from ..features import Features, Kind, RotationBackbone
 
 
-class StagedNet(BaseModule, TurningBackbone):
+class StagedNet(BaseModule, RotationBackbone):
     """Each stage is a strided layer and residual ones. Stages after the first halve the size."""
 
     first_stride: int

@@ -1,4 +1,4 @@
-"""A ResNet lifted to quarter turns, with any plain ResNet's weights."""
+"""A ResNet lifted to rotations by 90 degrees, with any plain ResNet's weights."""
 
 from typing import Any
 
@@ -10,17 +10,17 @@ from torch import Tensor
 from ...nn import turn_image
 from ...nn.plain import use_winograd
 from ...ops.checks import check_tensor
-from ..features import Kind, TurningBackbone
+from ..features import Kind, RotationBackbone
 from .lifted_resnet import LiftedResNet
 
 
 @MODELS.register_module()
-class TurnResNet(LiftedResNet, TurningBackbone):
-    """MMDetection's ``ResNet`` on each quarter turn of the image, with its arguments and weights.
+class TurnResNet(LiftedResNet, RotationBackbone):
+    """MMDetection's ``ResNet`` on all four rotations of the image, with its arguments and weights.
 
     (N, 3, H, W) or grey (N, 1, H, W) to (N, C, 4, H', W') maps. Slice g is the plain network on the
-    image turned by -g, turned back. So a quarter turn of the image turns the grids and rolls G,
-    at any image size. ``CliffordPoolNeck`` makes vectors of the maps.
+    image rotated by -g, rotated back. So rotating the image by 90 degrees rotates the grids and
+    rolls G, at any image size. ``CliffordPoolNeck`` makes vectors of the maps.
     """
 
     def __init__(self, depth: int, **kwargs: Any) -> None:
@@ -39,7 +39,7 @@ class TurnResNet(LiftedResNet, TurningBackbone):
         if images.shape[1] == 1:
             images = images.expand(-1, self.in_channels, -1, -1)
         slices = {}
-        for g in (0, 1):  # opposite turns have one shape, and share a batch
+        for g in (0, 1):  # opposite rotations have one shape, and share a batch
             pair = torch.cat([turn_image(images, -g), turn_image(images, -g - 2)])
             maps = super().forward(pair.contiguous(memory_format=torch.channels_last))
             slices[g], slices[g + 2] = zip(*(x.chunk(2) for x in maps), strict=True)
