@@ -44,7 +44,8 @@ def test_commands_parse(page):
         elif "equiplug" in words:
             args = cli.parser().parse_args(words[words.index("equiplug") + 1 :])
             name = str(getattr(args, "config", "CONFIG"))
-            assert name in ("CONFIG", "mine.py") or config.find(Path(name))
+            is_users = name in ("CONFIG", "mine.py") or name.endswith(".safetensors")
+            assert is_users or config.find(Path(name))
 
 
 @each_page

@@ -28,8 +28,8 @@ from .tiling import detect_by_tiles
 DEFAULT_SCORE_THR = 0.3
 #: In the network's pixels, an image narrower than the first holds no object, and one narrower than
 #: the second is padded, since the strided layers would leave nothing of it.
-_TOO_NARROW, _NARROW = 4, 16
-_GREY = 128
+TOO_NARROW, NARROW = 4, 16
+GREY = 128
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Predictor:
 
     def detect(self, pixels: Any, progress: Callable[[list], Iterable] = iter) -> Result:
         """On uint8 pixels with the pipeline's channels, or on a raster that is sliced like them."""
-        if min(pixels.shape[:2]) < _TOO_NARROW:
+        if min(pixels.shape[:2]) < TOO_NARROW:
             return Result(*self._nothing(), [], self.heading)
         detector, tile, scale = self._tiles.plan(max(pixels.shape[:2]))
         detect = partial(self._detect_tile, detector, scale)
@@ -138,12 +138,12 @@ class Predictor:
         return not max(meta["image_size"]) / 2 <= side <= 1.5 * meta.get("longest_side", side)
 
     def _detect_tile(self, detector: Detector, scale: float, pixels: np.ndarray) -> Detections:
-        if min(pixels.shape[:2]) * scale < _TOO_NARROW or pixels.min() == pixels.max():
+        if min(pixels.shape[:2]) * scale < TOO_NARROW or pixels.min() == pixels.max():
             return self._nothing()
-        rows, columns = (max(math.ceil((_NARROW / scale - x) / 2), 0) for x in pixels.shape[:2])
+        rows, columns = (max(math.ceil((NARROW / scale - x) / 2), 0) for x in pixels.shape[:2])
         if rows or columns:
             margins = [(rows, rows), (columns, columns), (0, 0)][: pixels.ndim]
-            pixels = np.pad(pixels, margins, constant_values=_GREY)
+            pixels = np.pad(pixels, margins, constant_values=GREY)
         return detect_all(detector, pixels).shifted(-columns, -rows)
 
     def _nothing(self) -> Detections:

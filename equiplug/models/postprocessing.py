@@ -33,13 +33,22 @@ def top_candidates(scores: Tensor, cfg: Any) -> tuple[Tensor, Tensor]:
     return rows, labels
 
 
+def large_enough(boxes: Tensor, cfg: Any) -> Tensor:
+    return boxes[:, 2].minimum(boxes[:, 3]) > cfg.get("min_bbox_size", -1)
+
+
+def nms_groups(labels: Tensor, cfg: Any) -> Tensor:
+    """Only boxes of one group suppress each other."""
+    return torch.zeros_like(labels) if cfg["nms"].get("class_agnostic") else labels
+
+
 def postprocess(
     boxes: Tensor, scores: Tensor, labels: Tensor, cfg: Any, heading: bool, scale_factor: Any
 ) -> InstanceData:
     """The candidates that survive NMS, best first, with their boxes regularised."""
-    large = (boxes[:, 2:4] > cfg.get("min_bbox_size", -1)).all(dim=1)
+    large = large_enough(boxes, cfg)
     boxes, scores, labels = boxes[large], scores[large], labels[large]
-    groups = torch.zeros_like(labels) if cfg["nms"].get("class_agnostic") else labels
+    groups = nms_groups(labels, cfg)
     threshold, limit = cfg["nms"]["iou_threshold"], cfg.get("max_per_img", -1)
     order = nms_rotated(to_numpy(boxes), to_numpy(scores), to_numpy(groups), threshold)
     kept = torch.as_tensor(order[:limit] if limit > 0 else order, device=boxes.device)

@@ -49,7 +49,7 @@ def reverse_heading(boxes: Tensor, mask: Tensor) -> Tensor:
 
 def regularise(boxes: Tensor, heading: bool, scale_factor: Any = None) -> Tensor:
     """Undoes any resize, and makes the boxes le90, or with ``heading`` their angles -pi to pi."""
-    centres, sizes, angles = boxes.split(2, dim=1)
+    centres, sizes, angles = boxes.split([2, 2, 1], dim=1)
     if scale_factor is not None:
         factors = scale_factor if torch.is_tensor(scale_factor) else boxes.new_tensor(scale_factor)
         centres, sizes = centres / factors, sizes / factors.mean()

@@ -1,18 +1,13 @@
-"""``equiplug check`` and ``equiplug export``, on untrained detectors."""
+"""``equiplug check``, on untrained detectors."""
 
 import math
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
-import torch
-from helpers import COLOR_CONFIG, ROOT, refusal, relative_error
-from matplotlib.cbook import get_sample_data
-from PIL import Image
+from helpers import COLOR_CONFIG, ROOT
 
 from equiplug.apis.detector import Detections
-from equiplug.cli import config, main
+from equiplug.cli import main
 from equiplug.symmetry import audit
 from equiplug.symmetry.symmetries import Rotation
 
@@ -84,55 +79,3 @@ def test_a_lossy_adapter_is_named(capsys, tmp_path):
     options = "--cfg-options", "model.test_cfg.rpn.max_per_img=10"
     status, lines = check(capsys, tmp_path, tmp_path / "exact.py", *options)
     assert (status, lines[-1]) == (1, "The symmetry is first broken by neck.1 (FeatureAdapter)")
-
-
-def calibrated(name, tmp_path, options):
-    """A checkpoint of random weights whose features have a usual size."""
-    detector = config.load_detector(config.read(name, options), None, score_thr=1)
-    audit.calibrate(detector, detector.sample_image(96, 96))
-    torch.save(dict(state_dict=detector.model.state_dict()), tmp_path / "weights.pth")
-    return detector, tmp_path / "weights.pth"
-
-
-SMALL_RESNET = f"""
-_base_ = {str(ROOT / "configs/color/faster-rcnn_ci-r50_color-fpn_1x_coco.py")!r}
-model = dict(
-    backbone=dict(depth=18, stem_channels=8, base_channels=8),
-    neck=dict(in_channels=[8, 16, 32, 64], out_channels=8),
-    rpn_head=dict(in_channels=8, feat_channels=8),
-    roi_head=dict(bbox_roi_extractor=dict(out_channels=8), bbox_head=dict(in_channels=8)),
-)
-_base_.test_dataloader.dataset.pipeline[1].scale = (200, 160)
-"""
-
-
-@pytest.mark.parametrize(
-    "name", [COLOR_CONFIG, "resnet", FLAGSHIP, "oriented-rcnn_clifford_scenes-quick"]
-)
-def test_onnx_agrees_on_photographs_of_two_sizes(name, tmp_path):
-    if name == "resnet":
-        name = tmp_path / "resnet.py"
-        name.write_text(SMALL_RESNET)
-    detector, weights = calibrated(name, tmp_path, {})
-    photos, out = [tmp_path / "a.png", tmp_path / "b.png"], tmp_path / "model.onnx"
-    with Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)) as photo:
-        photo.resize((128, 160)).save(photos[0])
-        photo.crop((100, 150, 307, 289)).save(photos[1])
-    main(list(map(str, ["export", name, weights, "--out", out, "--images", photos[0]])))
-
-    assert {node.domain for node in onnx.load(out).graph.node} == {""}
-    session = onnxruntime.InferenceSession(out)
-    for path in photos:
-        images = detector.inputs(detector.read(path))
-        images = torch.cat([images, images.flip(3)])
-        found = session.run(None, dict(images=images.numpy()))
-        with torch.no_grad():
-            maps = detector.model.extract_feat(images)
-            last = detector.model.rpn_head(maps)[-1]
-        assert relative_error(torch.from_numpy(found[0]), maps[0]) < 1e-4
-        expected = last if torch.is_tensor(last) else last[-1]
-        assert relative_error(torch.from_numpy(found[-1]), expected) < 1e-4
-
-
-def test_export_never_replaces_a_checkpoint(capsys):
-    assert "must end in .onnx" in refusal(capsys, "export", FLAGSHIP, "a.pth", "--out", "a.pth")

@@ -60,7 +60,7 @@ class BoxFrameCoder:
         return deltas / boxes.new_tensor(self.stds)
 
     def decode(self, boxes: Tensor, deltas: Tensor) -> Tensor:
-        shift, growth, rotation = (deltas * boxes.new_tensor(self.stds)).split(2, dim=1)
+        shift, growth, rotation = (deltas * boxes.new_tensor(self.stds)).split([2, 2, 1], dim=1)
         centres = boxes[:, :2] + to_box_frame(shift * boxes[:, 2:4], -boxes[:, 4])
         sizes = boxes[:, 2:4] * growth.clamp(-3, 3).exp()
         return torch.cat([centres, sizes, boxes[:, 4:] + rotation], dim=1)

@@ -1,0 +1,1 @@
+"""ONNX graphs of standard operators, for images of any size."""
