@@ -39,4 +39,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)[1:-1]
+    """Escapes control characters, and those that the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    text = text if text.isprintable() else repr(text)[1:-1]
+    return text.encode(encoding, "backslashreplace").decode(encoding)

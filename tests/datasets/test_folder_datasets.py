@@ -1,5 +1,6 @@
 """The data sets read any format, and a heading is trained only on labels that hold one."""
 
+import io
 import json
 import math
 
@@ -178,6 +179,14 @@ def test_inspect_shows_difficulties_and_refuses_what_training_does(tmp_path, cap
     assert json.loads(capsys.readouterr().out) == dict(images=1, boxes=dict(Type=2))
     make(tmp_path, {"annfiles/a.txt": "900 0 990 0 990 9 900 9 car"})
     assert "line 1: the box is wholly off" in refusal(capsys, "data", "inspect", tmp_path)
+
+
+def test_inspect_prints_any_class_on_any_terminal(tmp_path, monkeypatch):
+    make(tmp_path, {"a.png": None, "a.txt": DOTA.replace("car", "vélo\x1b")})
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(raw := io.BytesIO(), "ascii"))
+    main(["data", "inspect", str(tmp_path)])
+    print(flush=True)
+    assert rb"1  v\xe9lo\x1b" in raw.getvalue()
 
 
 def test_inspect_draws_the_fronts(tmp_path, capsys):

@@ -159,7 +159,7 @@ def test_crowds_and_difficult_objects_are_ignored(tmp_path):
 
 
 def test_spellings_of_one_class_are_merged(tmp_path):
-    names = ["vélo cargo", "vélo cargo", "Ve\u0301lo\u00a0cargo", "ｖélo  CARGO"]  # noqa: RUF001
+    names = ["vélo cargo", "vélo cargo", "vélo cargo.", "Ve\u0301lo\u00a0cargo", "ｖélo  CARGO"]  # noqa: RUF001
     rows = "".join(f"a.png,160,128,{name},10,10,50,30\n" for name in names)
     folder = read(tmp_path, "a.csv", HEADER + rows)
     assert folder.classes == tuple(set(folder.images[0].names)) == ("vélo cargo",)

@@ -8,13 +8,17 @@ from dataclasses import replace
 
 from .labels import LabelledImage
 
+#: The digits and Latin letters that East Asian keyboards type.
+_FULL_WIDTH = re.compile("[\uff10-\uff19\uff21-\uff3a\uff41-\uff5a]+")
+
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in letter case, spacing or how Unicode writes a letter."""
-    return unicodedata.normalize("NFKC", _tidy(name)).casefold()
+    """Equal for names that differ only in letter case, spacing, a final period or Unicode form."""
+    return unicodedata.normalize("NFKC", _tidy(name)).casefold().removesuffix(".")
 
 
 def _tidy(name: str) -> str:
+    name = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), name)
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
@@ -27,7 +31,7 @@ def merge_spellings(
     """
     listed = dict.fromkeys(map(_tidy, stated))
     counts = Counter(name for image in images for name in image.names)
-    ranked = [*sorted(counts, key=lambda name: (counts[name], name)), *listed]
+    ranked = [*sorted(counts, key=lambda name: (counts[name], -len(name), name)), *listed]
     spellings = {name_key(name): _tidy(name) for name in ranked}
     new = {x: _tidy(x) if _tidy(x) in listed else spellings[name_key(x)] for x in counts}
     if any(name != spelling for name, spelling in new.items()):
