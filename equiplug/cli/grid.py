@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..experiments import color, rotation, runs
 from ..experiments.experiment import PRESETS, Experiment
 from ..staging import write_text
-from . import config, data
+from . import config, data, reporting_errors
 from . import main as equiplug
 from .numbers import at_least
 
@@ -44,11 +44,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--jobs", type=at_least(1), default=1, help="runs at a time (default: 1)")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/grid"))
     config.add_cfg_options(parser)
+    parser.add_argument("--traceback", action="store_true", help="show where an error arose")
     args = parser.parse_args(argv)
-    try:
+    with reporting_errors(f"experiment {args.experiment}", args.traceback):
         _run(EXPERIMENTS[args.experiment], args)
-    except (InputError, FileExistsError) as error:
-        parser.error(f"experiment {args.experiment}: {error}")
 
 
 def _run(experiment: Experiment, args: argparse.Namespace) -> None:

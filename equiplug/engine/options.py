@@ -5,7 +5,7 @@ import difflib
 import importlib
 import inspect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from mmengine import Config
@@ -40,8 +40,14 @@ _LOOKED_UP = re.compile(
 _OUTSIDE = ("abc", "builtins", "torch", "typing")
 
 
-def apply_options(cfg: Config, options: Mapping[str, Any] | None) -> None:
-    """``cfg.merge_from_dict``, where a new key must be one that the part at its place takes."""
+def apply_options(
+    cfg: Config, options: Mapping[str, Any] | None, also_read: Container[str] = ()
+) -> None:
+    """``cfg.merge_from_dict``, where a new key must be one that the part at its place takes.
+
+    Args:
+        also_read: Keys that the caller reads itself.
+    """
     if not options:
         return
     existing = set(_places(cfg.to_dict()))
@@ -52,7 +58,7 @@ def apply_options(cfg: Config, options: Mapping[str, Any] | None) -> None:
     if any(key.startswith("custom_imports") for key in options):
         import_modules_from_strings(**cfg.custom_imports)
     for key in options:
-        if (known := _alternatives(cfg, key, existing)) is not None:
+        if key not in also_read and (known := _alternatives(cfg, key, existing)) is not None:
             hint = _suggestions(key, existing | known)
             raise InputError(f"--cfg-options: nothing reads {key}{hint}")
 

@@ -14,6 +14,7 @@ from mmengine import Config
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
+from ..engine.options import apply_options
 from ..evaluation.coco import class_scores
 from ..paths import carried
 from ..staging import write_text
@@ -73,7 +74,7 @@ class ColorExperiment(Experiment):
         cfg.train_cfg.val_interval = 1
         if self.detail != "epoch":
             cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
-        cfg.merge_from_dict(options)
+        apply_options(cfg, options)
         return cfg
 
     def measure(self, runner: Runner, folder: Path) -> dict:

@@ -16,6 +16,7 @@ from mmengine import Config
 from mmengine.runner import Runner
 
 from ..datasets.formats.patches import Patches
+from ..engine.options import apply_options
 from ..evaluation.report import markdown_table, mean_and_spread
 from ..paths import carried
 from .experiment import Experiment, Results
@@ -75,14 +76,14 @@ class Table(Experiment):
         if model in _WITH_DROPOUT and not self.supervised:
             cfg.model.angle_weight, cfg.model.head.sine_cosine = 0, False
         if preset != "quick":
-            cfg.merge_from_dict(options)
+            apply_options(cfg, options, also_read=["timed_batches"])
             return cfg
         images = len(Patches.load(data_root / "train.npz").labels)
         _narrow(cfg.model)
         cfg.train_cfg.max_epochs = max(round(_QUICK_IMAGES / images), 1)
         cfg.train_dataloader.batch_size = _QUICK_BATCH
         cfg.test_dataloader.dataset.indices = _QUICK_TESTS
-        cfg.merge_from_dict(options)
+        apply_options(cfg, options)
         if "param_scheduler" not in options:
             _compress_schedule(cfg, value, images)
         return cfg
