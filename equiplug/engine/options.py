@@ -153,10 +153,13 @@ def _find(name: Any, cfg: Config) -> Any:
 
 
 def _suggestions(key: str, places: set[str]) -> str:
-    """Names the settings of the same last name, or else the one that is most like the key."""
-    name = key.rpartition(".")[2]
+    """Names the settings of the same last name, or else those that are most like the key."""
     read = sorted(place for place in places if place.partition(".")[0] in _SECTIONS)
-    namesakes = [place for place in read if place.rpartition(".")[2] == name]
-    best = difflib.get_close_matches(key, namesakes, 3, cutoff=0)
-    best = best or difflib.get_close_matches(key, read, 1)
+    last_names = {place: place.rpartition(".")[2] for place in read}
+    name = key.rpartition(".")[2]
+    best = [] if name in last_names.values() else difflib.get_close_matches(key, read, 1)
+    if not best:
+        alike = difflib.get_close_matches(name, last_names.values(), 1)
+        namesakes = [place for place in read if last_names[place] in alike]
+        best = difflib.get_close_matches(key, namesakes, 3, cutoff=0)
     return f"; did you mean {' or '.join(best)}?" if best else ""

@@ -30,8 +30,10 @@ _SOURCES = {
     r"|formatting)",
     METRICS.name: r"mm(det|rotate)\.evaluation\.metrics\.(coco|voc|dota|rotated_coco)_metric",
 }
-#: A class that takes one of these opens a file or a hub, even if the config leaves it out.
-_LOADING_ARGUMENTS = {"teacher_config", "lang_model_name", "language_model", "detector", "keymap"}
+#: A class that takes one of these opens a file or a hub, even if the config leaves it out, or runs
+#: further pipelines, whose cost has no bound.
+_UNSAFE_ARGUMENTS = {"teacher_config", "lang_model_name", "language_model", "detector"}
+_UNSAFE_ARGUMENTS |= {"transforms"}
 _TASK_KEYS = re.compile(r"(\w+_)?(assigner|sampler|coder|generator|calculator|costs?)")
 #: mmcv and MMDetection look these up outside the registries.
 _UNREGISTERED = {
@@ -117,7 +119,7 @@ def _check_type(name: Any, place: str, registry: Registry | None, scope: str) ->
         allowed = (
             inspect.isclass(part)
             and bool(re.match(rf"equiplug\.|{_SOURCES[registry.name]}", part.__module__))
-            and not any(map(_loads_files, part.__mro__))
+            and not any(map(_takes_unsafe_argument, part.__mro__))
         )
     if not allowed:
         raise ValueError(
@@ -126,10 +128,10 @@ def _check_type(name: Any, place: str, registry: Registry | None, scope: str) ->
         )
 
 
-def _loads_files(part: type) -> bool:
+def _takes_unsafe_argument(part: type) -> bool:
     constructor = vars(part).get("__init__")
     return inspect.isfunction(constructor) and bool(
-        _LOADING_ARGUMENTS & inspect.signature(constructor).parameters.keys()
+        _UNSAFE_ARGUMENTS & inspect.signature(constructor).parameters.keys()
     )
 
 

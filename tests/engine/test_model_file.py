@@ -83,6 +83,7 @@ def test_no_path_leaks(saved):
         ("model.backbone.pooling", "../other", "plain word"),
         ("test_pipeline.0.backend_args", dict(backend="local"), "backend_args"),
         ("test_pipeline.1", dict(type="RandomSamplingNegPos"), "test_pipeline.type"),
+        ("test_pipeline.1", dict(type="TestTimeAug", transforms=[]), "test_pipeline.type"),
         ("test_evaluator", dict(type="DumpResults"), "test_evaluator.type"),
         ("test_pipeline.2.scale_factor", 1000, "limit is 16"),
         ("model.backbone.rotations", 10**4, "limit is 128"),

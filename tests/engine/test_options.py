@@ -23,6 +23,7 @@ from equiplug.errors import InputError, describe
         ("train_dataloader.batchsize", "train_dataloader.batch_size"),
         ("default_hooks.checkpoint.savebest", "default_hooks.checkpoint.save_best"),
         ("model.backbone.greyscale", "model.backbone.grayscale"),
+        ("score_thresh", "model.test_cfg.rcnn.score_thr"),
         ("loadfrom", "load_from"),
     ],
 )
