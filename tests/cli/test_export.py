@@ -91,7 +91,7 @@ def oriented(tmp_path_factory):
 @pytest.fixture(scope="module")
 def upright(tmp_path_factory):
     steps = pipeline("color", longest_side=64, antialias=True)
-    config = ROOT / "configs/fit/faster-rcnn.py"
+    config = ROOT / "configs/_base_/fit-faster-rcnn.py"
     return exported(tmp_path_factory.mktemp("upright"), 0.25, config, UPRIGHT, steps)
 
 

@@ -61,7 +61,7 @@ class Recipe:
 
     def _base(self) -> dict:
         name = "clifford-rcnn.py" if self.data.oriented else "faster-rcnn.py"
-        base = Config.fromfile(carried("configs") / "fit" / name).to_dict()
+        base = Config.fromfile(carried("configs") / "_base_" / f"fit-{name}").to_dict()
         if self.start:
             base["model"] = self.start.model
         if torch.__version__ >= (2, 4):  # Earlier versions have no fused AdamW for a CPU.

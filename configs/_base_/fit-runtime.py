@@ -1,5 +1,5 @@
 # How `equiplug fit` trains either of its detectors.
-_base_ = "../_base_/runtime.py"
+_base_ = "runtime.py"
 
 default_hooks = dict(
     logger=dict(log_metric_by_epoch=False),

@@ -1,6 +1,6 @@
 # The detector that `equiplug fit` trains on upright boxes: Faster R-CNN on an ImageNet ResNet-18
 # whose features do not change under a hue shift by a third of the circle.
-_base_ = "runtime.py"
+_base_ = "fit-runtime.py"
 default_scope = "mmdet"
 
 model = dict(

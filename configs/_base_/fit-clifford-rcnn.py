@@ -1,5 +1,5 @@
 # The detector that `equiplug fit` trains on oriented boxes.
-_base_ = ["../_base_/clifford-rcnn.py", "runtime.py"]
+_base_ = ["clifford-rcnn.py", "fit-runtime.py"]
 
 model = dict(
     rpn_head=dict(joint_norm=True),
