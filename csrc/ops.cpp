@@ -40,6 +40,9 @@ TORCH_LIBRARY(equiplug, m) {
       "vector_max_pool_backward(Tensor grad, Tensor x, int[] window, int stride, "
       "Tensor(a!) grad_x) -> ()");
 
+  m.def("box_iou_rotated(Tensor first, Tensor second) -> Tensor");
+  m.def("nms_rotated(Tensor boxes, Tensor groups, float threshold, int limit) -> Tensor");
+
   m.def("has_onednn_gemm() -> bool");
   m.def("same_bytes(Tensor?[] first, Tensor?[] second) -> bool");
 }

@@ -18,7 +18,7 @@ model = dict(
         in_channels=32,
         strides=(8, 16),
         bbox_coder=dict(type="equiplug.PointVectorCoder"),
-        loss_cls=dict(type="mmdet.QualityFocalLoss", loss_weight=2),
+        loss_cls=dict(type="equiplug.DenseQualityFocalLoss", loss_weight=2),
         loss_bbox=dict(type="equiplug.EuclideanLoss"),
     ),
     roi_head=dict(
@@ -42,7 +42,7 @@ model = dict(
             init_cfg=dict(type="Pretrained", checkpoint="timm/resnet18.a1_in1k"),
         ),
         bbox_coder=dict(type="equiplug.BoxFrameCoder"),
-        loss_cls=dict(type="mmdet.QualityFocalLoss", loss_weight=4),
+        loss_cls=dict(type="equiplug.DenseQualityFocalLoss", loss_weight=4),
         loss_bbox=dict(type="mmdet.SmoothL1Loss", beta=0.1, loss_weight=0.5),
     ),
     train_cfg=dict(

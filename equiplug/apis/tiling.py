@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..structures.nms import nms_rotated
+from ..structures.nms import nms_across_tiles
 from .detector import Detections
 
 #: Two tiles that see one object give boxes that overlap by more than this.
@@ -66,4 +66,4 @@ def detect_by_tiles(
     found = Detections(*map(np.concatenate, zip(*parts, strict=True)))
     # Within a tile the detector has had its say on which boxes may overlap.
     origins = np.repeat(np.arange(len(parts)), [len(part.scores) for part in parts])
-    return found.take(nms_rotated(*found, _SAME_OBJECT, origins))
+    return found.take(nms_across_tiles(*found, origins, _SAME_OBJECT))

@@ -19,7 +19,7 @@ from .classifiers import *
 from .data_preprocessor import GreyArrayPreprocessor
 from .dense_heads import *
 from .detectors import *
-from .losses import EuclideanLoss
+from .losses import DenseQualityFocalLoss, EuclideanLoss
 from .necks import *
 from .roi_heads import *
 from .task_modules import *

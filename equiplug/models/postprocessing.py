@@ -1,13 +1,15 @@
 """What ``test_cfg`` means to the oriented heads: score threshold, NMS and limits."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmengine.structures import InstanceData
 from torch import Tensor
 
-from ..structures.nms import nms_rotated
-from .rotated_boxes import regularise, to_numpy
+from ..ops.library import has_kernels
+from ..ops.rotated_iou import nms_rotated
+from .instances import PADDING, BatchedDetections
+from .rotated_boxes import on_device, regularise, take_rows
 
 
 def check_keys(cfg: Any, name: str, *known: str) -> None:
@@ -24,33 +26,50 @@ def check_test_cfg(cfg: Any, name: str, *more: str) -> None:
         raise ValueError(f"{name}.nms needs type='nms_rotated' and an iou_threshold, unlike {nms}")
 
 
-def top_candidates(scores: Tensor, cfg: Any) -> tuple[Tensor, Tensor]:
-    """Rows and classes of the best ``nms_pre`` of the (n, classes) scores over ``score_thr``."""
-    rows, labels = torch.nonzero(scores > cfg.get("score_thr", 0)).unbind(dim=1)
-    if 0 < cfg.get("nms_pre", -1) < len(rows):
-        best = scores[rows, labels].topk(cfg["nms_pre"]).indices
-        return rows[best], labels[best]
-    return rows, labels
+def may_wait(x: Tensor) -> bool:
+    """Whether dropping padding pays for a wait: a CPU has none, and NMS without kernels is slow."""
+    return x.is_cpu or not (x.is_meta or has_kernels(x))
+
+
+def top_candidates(scores: Tensor, cfg: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, scores and labels of each image's best ``nms_pre`` of the (N, n, classes) scores.
+
+    Those that do not beat ``score_thr`` are padding.
+    """
+    flat, threshold, classes = scores.flatten(1), cfg.get("score_thr", 0), scores.shape[2]
+    # A diverged model's NaN would sort first.
+    flat = torch.where(flat > threshold, flat, -1)
+    count: Any = (flat >= 0).long().sum(dim=1).max() if may_wait(flat) else flat.shape[1]
+    best, index = flat.topk(min(count, cfg["nms_pre"]) if cfg.get("nms_pre", -1) > 0 else count)
+    return index // classes, best, torch.where(best >= 0, index % classes, PADDING)
 
 
 def large_enough(boxes: Tensor, cfg: Any) -> Tensor:
-    return boxes[:, 2].minimum(boxes[:, 3]) > cfg.get("min_bbox_size", -1)
+    return boxes[..., 2].minimum(boxes[..., 3]) > cfg.get("min_bbox_size", -1)
 
 
 def nms_groups(labels: Tensor, cfg: Any) -> Tensor:
     """Only boxes of one group suppress each other."""
-    return torch.zeros_like(labels) if cfg["nms"].get("class_agnostic") else labels
+    return labels.clamp(max=0) if cfg["nms"].get("class_agnostic") else labels
+
+
+def _best_first(
+    boxes: Tensor, scores: Tensor, labels: Tensor, kept: Tensor, limit: int = -1
+) -> tuple[Tensor, Tensor, Tensor]:
+    scores, order = torch.where(kept, scores, -1).sort(dim=1, descending=True, stable=True)
+    if limit > 0:
+        scores, order = scores[:, :limit], order[:, :limit]
+    labels = torch.where(scores >= 0, labels.gather(1, order), PADDING)
+    return take_rows(boxes, order), scores, labels
 
 
 def postprocess(
-    boxes: Tensor, scores: Tensor, labels: Tensor, cfg: Any, heading: bool, scale_factor: Any
-) -> InstanceData:
-    """The candidates that survive NMS, best first, with their boxes regularised."""
-    large = large_enough(boxes, cfg)
-    boxes, scores, labels = boxes[large], scores[large], labels[large]
-    groups = nms_groups(labels, cfg)
-    threshold, limit = cfg["nms"]["iou_threshold"], cfg.get("max_per_img", -1)
-    order = nms_rotated(to_numpy(boxes), to_numpy(scores), to_numpy(groups), threshold)
-    kept = torch.as_tensor(order[:limit] if limit > 0 else order, device=boxes.device)
-    boxes = regularise(boxes[kept], heading, scale_factor)
-    return InstanceData(bboxes=boxes, scores=scores[kept], labels=labels[kept])
+    boxes: Tensor, scores: Tensor, labels: Tensor, cfg: Any, heading: bool, samples: Sequence = ()
+) -> BatchedDetections:
+    """The (N, n) candidates that survive NMS. With ``samples``, in their images' own pixels."""
+    limit = cfg.get("max_per_img", -1)
+    found = _best_first(boxes, scores, labels, (labels >= 0) & large_enough(boxes, cfg))
+    kept = nms_rotated(found[0], nms_groups(found[2], cfg), cfg["nms"]["iou_threshold"], limit)
+    boxes, scores, labels = _best_first(*found, kept, limit)
+    factors = on_device([[x.scale_factor] for x in samples], boxes) if samples else None
+    return BatchedDetections(regularise(boxes, heading, factors), scores, labels)

@@ -1,1 +1,1 @@
-"""Oriented boxes, their IoU and NMS, in NumPy."""
+"""Oriented boxes, their IoU and NMS, on NumPy arrays."""

@@ -23,37 +23,39 @@ def to_quads(boxes: np.ndarray) -> np.ndarray:
     return np.stack([corners.real, corners.imag], axis=2)
 
 
-def to_boxes(quads: np.ndarray) -> np.ndarray:
-    """The rectangle with each quad's area, and with the mean of its two longer sides."""
-    a, b, c, d = (quads.reshape(-1, 4, 2) @ np.array([1, 1j])).T
-    ahead, across, centre = (a + b - c - d) / 2, (b + c - a - d) / 2, (a + b + c + d) / 4
-    area = (ahead.conj() * across).imag  # negative if the corners run anticlockwise
+def to_boxes(quads: Any, library: Any = np) -> Any:
+    """The rectangle with each quad's area, and with the mean of its two longer sides.
+
+    For tensors, pass ``torch`` as the library, here and below.
+    """
+    corners = (quads.astype(np.float64) if library is np else quads).reshape(-1, 4, 2)
+    falling, rising = (corners[:, :2] - corners[:, 2:]).swapaxes(0, 1) / 2
+    ahead, across = falling + rising, rising - falling
+    normal = library.stack([across[:, 1], -across[:, 0]], 1)
+    area = (ahead * normal).sum(1)[:, None]  # negative if the corners run anticlockwise
+    squared_w, squared_h = ((side * side).sum(1)[:, None] for side in (ahead, across))
     # A short side gives a poor angle, because corners are drawn by eye.
-    upright = -1j * across * area / np.maximum(np.abs(across) ** 2, 1e-12)
-    ahead = np.where(np.abs(across) > np.abs(ahead), upright, ahead)
-    w = np.abs(ahead)
-    h = np.abs(area) / np.maximum(w, 1e-12)
-    return np.stack([centre.real, centre.imag, w, h, np.angle(ahead)], axis=1)
+    x, y = library.where(squared_h > squared_w, normal * area / squared_h.clip(1e-12), ahead).T
+    w = library.hypot(x, y)
+    h = abs(area[:, 0]) / w.clip(1e-12)
+    return library.stack([*corners.mean(1).T, w, h, library.arctan2(y, x)], 1)
 
 
-def from_labels(rows: np.ndarray, heading: bool) -> np.ndarray:
+def from_labels(rows: Any, heading: bool, library: Any = np) -> Any:
     """Boxes from a pipeline's boxes or corners. Only corners can give a ``heading``."""
     if rows.shape[1] != 8 and (heading or rows.shape[1] != 5):
         raise ValueError(
             "this needs oriented boxes, and with heading=True it needs labels as corners, since "
             "ConvertBoxType forgets which side is the front: leave that step out of the pipeline"
         )
-    return to_boxes(rows) if rows.shape[1] == 8 else rows
+    return to_boxes(rows, library) if rows.shape[1] == 8 else rows
 
 
 def le90(boxes: Any, library: Any = np) -> Any:
-    """The same rectangles in MMRotate's convention: w is the long side, and -90° <= angle < 90°.
-
-    For tensors, pass ``torch`` as the library.
-    """
-    x, y, w, h, angle = (boxes[:, column] for column in range(5))
+    """The same rectangles as MMRotate has them: w is the long side, and -90° <= angle < 90°."""
+    x, y, w, h, angle = (boxes[..., column] for column in range(5))
     angle = library.where(h > w, angle + math.pi, angle + math.pi / 2) % math.pi - math.pi / 2
-    return library.stack([x, y, library.maximum(w, h), library.minimum(w, h), angle], 1)
+    return library.stack([x, y, library.maximum(w, h), library.minimum(w, h), angle], -1)
 
 
 def angle_distance(first: np.ndarray, second: np.ndarray, period: np.ndarray | float) -> np.ndarray:

@@ -1,39 +1,37 @@
-"""IoU of oriented or upright boxes, in time that grows with the number of pairs that touch.
-
-mmcv's IoU and NMS try every pair, and on a CPU they go wrong on nearly identical boxes, which an
-equivariant detector produces. Shapely has neither fault.
-"""
+"""IoU of arrays of oriented or upright boxes, in time that grows with the pairs that touch."""
 
 import numpy as np
 import shapely
+import torch
 
-from .boxes import to_quads
-
-
-def finite_quads(boxes: np.ndarray) -> np.ndarray:
-    """Corners. A box that is not finite, such as a diverged model's, shrinks to a point."""
-    return to_quads(np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0))
+from ..ops.rotated_iou import paired_iou_rotated
+from .boxes import to_boxes, to_quads
 
 
-def _polygons(boxes: np.ndarray) -> np.ndarray:
-    return shapely.polygons(finite_quads(boxes))
-
-
-def polygon_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    shared = shapely.area(shapely.intersection(first, second))
-    return shared / np.maximum(shapely.area(first) + shapely.area(second) - shared, 1e-12)
+def _oriented(boxes: np.ndarray) -> torch.Tensor:
+    return torch.tensor(to_boxes(to_quads(boxes)) if boxes.shape[1] == 4 else boxes).double()
 
 
 def paired_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The IoU of each box with the box in the same row of ``second``."""
-    return polygon_iou(_polygons(first), _polygons(second))
+    return paired_iou_rotated(_oriented(first), _oriented(second)).numpy()
+
+
+def _hulls(boxes: np.ndarray) -> np.ndarray:
+    """A box that is not finite, such as a diverged model's, shrinks to a point."""
+    quads = to_quads(np.where(np.isfinite(boxes).all(axis=1, keepdims=True), boxes, 0))
+    return shapely.box(*quads.min(axis=1).T, *quads.max(axis=1).T)
+
+
+def neighbours(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """A row of indices into ``boxes`` and one into ``others``, for the pairs whose hulls meet."""
+    return shapely.STRtree(_hulls(others)).query(_hulls(boxes))
 
 
 def best_matches(boxes: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each box, the index in ``others`` of its best overlap (-1 if none), and that IoU."""
-    polygons, tree = _polygons(boxes), shapely.STRtree(_polygons(others))
-    first, second = tree.query(polygons)
-    ious = polygon_iou(polygons[first], tree.geometries[second])
+    first, second = neighbours(boxes, others)
+    ious = paired_iou(boxes[first], others[second])
     order = np.lexsort((second, -ious))
     order = order[np.unique(first[order], return_index=True)[1]]
     match, iou = np.full(len(boxes), -1), np.zeros(len(boxes))

@@ -1,6 +1,5 @@
 """Each part of the ONNX graph that is written apart from torch's gives what torch's gives."""
 
-import math
 from functools import partial
 
 import cv2
@@ -8,12 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from equiplug.apis.export.nms import clamped_iou, traced_nms_rotated
+from equiplug.apis.export.nms import traced_nms_rotated
 from equiplug.apis.export.pixels import exact_resize, to_grey
 from equiplug.apis.export.tracing import session_of, trace
 from equiplug.datasets.transforms.geometric import ExactResize
-from equiplug.structures.iou import paired_iou
-from equiplug.structures.nms import nms_rotated
+from equiplug.structures.nms import nms_across_tiles
 
 
 def in_onnxruntime(function, *examples):
@@ -50,21 +48,11 @@ def random_boxes(count, side):
     return np.float32(boxes), rng.random(count, np.float32), rng.integers(2, size=count)
 
 
-def test_iou_is_shapelys_even_where_edges_coincide():
-    first, second = random_boxes(600, 30)[0].reshape(2, -1, 5)
-    upright = np.float32(np.round(first) * (1, 1, 1, 1, 0))
-    pairs = [(first, second), (first, first), (upright, upright + np.float32([3, 0, 0, 0, 0]))]
-    pairs += [(first, first + np.float32([0, 0, 0, 0, angle])) for angle in (math.pi, 1e-6)]
-    for a, b in pairs:
-        found = clamped_iou(torch.from_numpy(a), torch.from_numpy(b))
-        assert found.numpy() == pytest.approx(paired_iou(a, b), abs=1e-5)
-
-
 def test_nms_keeps_the_same_boxes():
     nms = in_onnxruntime(partial(traced_nms_rotated, threshold=0.2), *random_boxes(9, 50))
     # Each box of a chain is kept only if the one before it is not.
     chain = np.float32([[4 * i, 0, 10, 10, 0] for i in range(41)])
     cases = [(chain, np.linspace(1, 0, 41, dtype=np.float32), np.zeros(41, np.int64))]
     for case in cases + [random_boxes(count, 300) for count in (0, 1, 128, 700)]:
-        assert nms(*case).tolist() == nms_rotated(*case, 0.2).tolist()
+        assert nms(*case).tolist() == nms_across_tiles(*case, np.arange(len(case[0])), 0.2).tolist()
     assert len(nms(*cases[0])) == 21

@@ -13,8 +13,9 @@ from mmengine import Config
 
 from equiplug import nn
 from equiplug.models import CliffordRoIExtractor, CliffordRPNHead, TurnNet, TurnResNet
+from equiplug.models.instances import GroundTruth
+from equiplug.models.point_pyramid import PointPyramid
 from equiplug.models.task_modules import BoxFrameCoder
-from equiplug.models.task_modules.assigners import PointGrid
 from equiplug.nn.grid import upsample
 from equiplug.structures.boxes import angle_distance
 from equiplug.structures.iou import paired_iou
@@ -93,14 +94,14 @@ def test_a_quarter_turn_turns_the_boxes(config, changes):
 @torch.no_grad()
 def test_each_pass_views_the_detections_of_the_one_before():
     with torch.enable_grad():
-        detector = eager(FLAGSHIP, OFFLINE | {"roi_head.num_classes": 2})
+        detector = eager(FLAGSHIP, OFFLINE)
     data, views = batch([noise(77, 102)]), []
     first = detector.test_step(data)[0].pred_instances.bboxes
     detector.roi_head.register_forward_pre_hook(lambda _, args: views.append(args[1][0].bboxes))
     detector.roi_head.test_cfg.passes = 2
     second = detector.test_step(data)[0].pred_instances.bboxes
     assert len(views) == 2
-    assert torch.equal(views[1], first.unique(dim=0))
+    assert torch.equal(views[1], first)
     assert len(second) > 0
     assert not torch.isin(second[:, 0], first[:, 0]).any()
 
@@ -117,6 +118,30 @@ def test_turn_net_does_not_blur_sizes_that_its_strides_do_not_divide():
 def test_mixed_sizes_in_one_batch_turn_too():
     kept, total = agreement(eager(FLAGSHIP, OFFLINE), [noise(70, 64), noise(49, 91)])
     assert kept == total >= 6
+
+
+@torch.no_grad()
+def test_an_image_gets_the_same_detections_in_a_batch_as_alone():
+    with torch.enable_grad():
+        detector = eager(FLAGSHIP, OFFLINE | {"test_cfg.rcnn.passes": 2})
+    images = [noise(64, 72), F.pad(noise(12, 12), [30, 30, 26, 26], value=128)]
+    detector.rpn_head.test_cfg.max_per_img = detector.roi_head.test_cfg.max_per_img = -1
+    together = detections(detector.test_step(batch(images)))
+    assert 0 != len(together[0].scores) != len(together[1].scores) != 0
+    for image, found in zip(images, together, strict=True):
+        (alone,) = detections(detector.test_step(batch([image])))
+        assert found.boxes == pytest.approx(alone.boxes, abs=1e-2)
+
+
+@pytest.mark.parametrize("changes", [{}, HEADING], ids=["axis", "heading"])
+def test_no_shape_in_a_training_step_depends_on_values(changes):
+    """Meta tensors have no values, so whatever would make the host wait for a GPU fails on them."""
+    detector = build(FLAGSHIP, changes, init=False).to("meta")
+    data = batch([noise(64, 80)] * 2)
+    data["data_samples"][1].ignored_instances = data["data_samples"][1].gt_instances
+    losses = detector(**detector.data_preprocessor(data, True), mode="loss")
+    sum(losses.values()).backward()
+    assert all(p.grad.is_meta for p in detector.parameters() if p.requires_grad)
 
 
 def test_stock_heads_do_not_turn():
@@ -161,14 +186,17 @@ def test_perfect_outputs_decode_to_the_labels(heading):
     cfg = Config(dict(nms_pre=50, score_thr=0.9, nms=dict(iou_threshold=0.1), max_per_img=50))
     head = CliffordRPNHead(8, (8, 16), heading=heading, test_cfg=cfg)
     boxes = torch.tensor([[30.5, 20, 36, 16, -1.2], [90, 61, 80, 50, 2.5 if heading else 0.5]])
-    grids = [PointGrid((12, 16), 8, (101, 131)), PointGrid((6, 8), 16, (101, 131))]
     outputs = torch.full((12 * 16 + 6 * 8, 9), -20.0)
-    for cells, gt_inds, heat, targets in head._targets(grids, boxes):
-        assert len(set(gt_inds.tolist())) == 1  # each has its own level
-        outputs[cells] = torch.cat([heat.logit(1e-4)[:, None], targets], dim=1)
-    head.forward = lambda _: [
-        x.T.reshape(1, 9, *g.shape) for x, g in zip(outputs.split(192), grids, strict=True)
-    ]
+    levels = [outputs[:192].T.view(1, 9, 12, 16), outputs[192:].T.view(1, 9, 6, 8)]
+    pyramid, truth = (
+        PointPyramid(levels, (8, 16), (101, 131)),
+        GroundTruth(boxes[None], torch.zeros(1, 2)),
+    )
+    cells, heat, points, strides = head.assigner.assign_points(pyramid, truth, len(outputs))
+    assert strides.flatten().tolist() == [8, 16]
+    targets = head.bbox_coder.encode(points, boxes[None, :, None], strides, heading).flatten(3)
+    outputs[cells[heat > 0]] = torch.cat([heat.logit(1e-4)[..., None], targets], dim=3)[heat > 0]
+    head.forward = lambda _: levels
     (found,) = head.predict(None, [DetDataSample(metainfo=dict(batch_input_shape=(101, 131)))])
     assert torch.allclose(found.bboxes, boxes, atol=1e-4)
 

@@ -9,10 +9,11 @@ import torch
 from detectors import build, oriented_batch
 from helpers import ROOT, relative_error
 from mmengine import Config
-from mmengine.structures import InstanceData
 
-from equiplug.models import CliffordRPNHead, RotatedIoUAssigner
+from equiplug.models import CliffordRPNHead, HardNegativeSampler, RotatedIoUAssigner
+from equiplug.models.instances import IGNORED, GroundTruth
 from equiplug.models.postprocessing import postprocess, top_candidates
+from equiplug.models.task_modules.assigners import Assignment
 from equiplug.structures.boxes import to_quads
 from equiplug.structures.iou import best_matches
 
@@ -101,6 +102,11 @@ def test_a_config_that_names_no_parts_gets_the_flagships(default_losses):
     assert losses(bare) == default_losses
 
 
+def test_our_focal_loss_is_mmdets(default_losses):
+    stock = {f"{head}.loss_cls.type": "mmdet.QualityFocalLoss" for head in ("rpn_head", "roi_head")}
+    assert losses(stock) == pytest.approx(default_losses)
+
+
 def typed_parts(value, place=""):
     if isinstance(value, dict) and "type" in value:
         yield f"{place}type"
@@ -141,13 +147,22 @@ def test_settings_that_cannot_be_honoured_are_refused(key, value, message):
 
 
 def test_proposals_between_the_thresholds_or_on_ignored_boxes_are_left_out():
-    boxes = torch.tensor([[x, 0, 10, 10, 0.0] for x in (0, 5, 9, 100, 200)])
-    gt = InstanceData(bboxes=boxes[:1], labels=torch.tensor([7]))
-    inputs = InstanceData(priors=boxes), gt, InstanceData(bboxes=boxes[3:4])
-    assert RotatedIoUAssigner(0.5).assign(*inputs).gt_inds.tolist() == [1, 0, 0, -1, 0]
-    assigned = RotatedIoUAssigner(0.5, neg_iou_thr=0.1).assign(*inputs)
-    assert assigned.gt_inds.tolist() == [1, -1, 0, -1, 0]
-    assert assigned.labels.tolist() == [7, -1, -1, -1, -1]
+    boxes = torch.tensor([[[x, 0, 10, 10, 0.0] for x in (0, 5, 9, 100, 200, 0)]])
+    truth = GroundTruth(boxes[:, [0, 3]], torch.tensor([[7, IGNORED]]))
+    inputs = boxes, torch.arange(6)[None] < 5, truth
+    assert RotatedIoUAssigner(0.5).assign_batch(*inputs).gt_inds.tolist() == [[1, 0, 0, -1, 0, -1]]
+    assigned = RotatedIoUAssigner(0.5, neg_iou_thr=0.1).assign_batch(*inputs)
+    assert assigned.gt_inds.tolist() == [[1, -1, 0, -1, 0, -1]]
+
+
+def test_the_sampler_keeps_to_its_fraction_and_fills_up_with_what_there_is():
+    gt_inds = torch.tensor([[1, 0, 1, 1, 0, 1, 0], [1, 1, -1, 1, 0, 1, 1], [-1, 0, -1, 1, 0, 0, 0]])
+    priors = torch.arange(7.0).expand(3, 5, 7).mT
+    assigned = Assignment(gt_inds, torch.zeros(3, 7))
+    boxes, drawn = HardNegativeSampler(4, 0.5).sample_batch(priors, assigned, None)
+    assert torch.equal(drawn, gt_inds.gather(1, boxes[..., 0].long()))
+    assert (drawn > 0).sum(dim=1).tolist() == [2, 3, 1]
+    assert boxes[..., 0][drawn == 0].tolist() == [1, 4, 4, 1, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -167,8 +182,8 @@ def test_each_test_setting_is_honoured(settings, expected):
     cfg = dict(nms=dict(iou_threshold=0.3)) | settings
     boxes = torch.tensor([[0, 0, 20, 10, 0.5], [50, 0, 20, 4, 0.5]])
     scores = torch.tensor([[0.8, 0.9], [0.7, 0.2]])
-    rows, labels = top_candidates(scores, cfg)
-    found = postprocess(boxes[rows], scores[rows, labels], labels, cfg, False, None)
+    rows, *ranked = top_candidates(scores[None], cfg)
+    (found,) = postprocess(boxes[rows], *ranked, cfg, False)
     assert found.scores.tolist() == pytest.approx(expected)
 
 

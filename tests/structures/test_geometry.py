@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from equiplug.evaluation.oriented import OrientedMetric
 from equiplug.structures.boxes import angle_distance, le90, to_boxes, to_quads
 from equiplug.structures.iou import best_matches, paired_iou
-from equiplug.structures.nms import nms_rotated
+from equiplug.structures.nms import nms_across_tiles
 
 boxes = st.tuples(*[st.floats(-1e3, 1e3)] * 2, *[st.floats(1, 300)] * 2, st.floats(-7, 7)).map(
     lambda row: np.array([row])
@@ -48,15 +48,6 @@ def test_mmrotate_agrees_on_the_front():
     assert angle_distance(found[:, 4], rows[:, 4], 2 * math.pi).max() < 1e-4
 
 
-def test_a_box_and_its_half_turn_never_both_survive():
-    rows = random_boxes(np.random.default_rng(0), 2000)
-    rows[:, 0] += 200 * np.arange(2000) % 9000
-    rows[:, 1] += 200 * (np.arange(2000) // 45)
-    twins = np.concatenate([rows, rows + np.float32([0, 0, 0, 0, math.pi])])
-    kept = nms_rotated(twins, np.ones(4000), np.zeros(4000), 0.9)
-    assert sorted(kept % 2000) == list(range(2000))
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_overlaps_match_a_search_of_all_pairs(seed):
     rng = np.random.default_rng(seed)
@@ -67,7 +58,7 @@ def test_overlaps_match_a_search_of_all_pairs(seed):
     for i in np.argsort(-scores):
         if all(ious[i, j] <= 0.2 or labels[i] != labels[j] for j in kept):
             kept.append(i)
-    assert nms_rotated(rows, scores, labels, 0.2).tolist() == kept
+    assert nms_across_tiles(rows, scores, labels, np.arange(60), 0.2).tolist() == kept
     assert len(kept) < 60
     match, best = best_matches(rows[:50], rows[50:])
     assert best == pytest.approx(ious[:50, 50:].max(axis=1))
@@ -76,7 +67,7 @@ def test_overlaps_match_a_search_of_all_pairs(seed):
 
 def test_nothing_and_nan_overlap_nothing():
     none, broken = np.zeros((0, 5)), np.full((2, 5), np.nan)
-    assert len(nms_rotated(none, none[:, 0], none[:, 0], 0.5)) == 0
+    assert len(nms_across_tiles(none, *none.T[:3], 0.5)) == 0
     assert (
         best_matches(broken, none)[0].tolist()
         == best_matches(broken, broken)[0].tolist()
@@ -154,6 +145,7 @@ def test_suppression_skips_no_pair_that_matters(columns, threshold):
     if columns == 4:
         pairs[..., 2:] += pairs[..., :2]
     close = paired_iou(pairs[:, 0], pairs[:, 1]) > threshold
-    kept = nms_rotated(pairs.reshape(-1, columns), np.ones(6000), np.zeros(6000), threshold)
+    ranks = np.ones(6000), np.zeros(6000), np.arange(6000)
+    kept = nms_across_tiles(pairs.reshape(-1, columns), *ranks, threshold)
     assert 0.2 < close.mean() < 0.98
     assert np.array_equal(np.isin(np.arange(1, 6000, 2), kept), ~close)

@@ -1,43 +1,16 @@
 """Greedy NMS of oriented boxes in standard operators, of which ONNX has only an upright one.
 
-It keeps what ``structures.nms`` keeps. Memory grows with the number of pairs that overlap.
+It keeps what ``nms_rotated`` keeps. Memory grows with the number of pairs that overlap.
 """
 
 import torch
 from torch import Tensor
 
-from ...models.rotated_boxes import to_box_frame
+from ...ops.rotated_iou import rotated_iou_reference
 from .tracing import loop, map_chunks
 
 #: This many boxes at a time look for their neighbours.
 _BLOCK = 128
-
-
-def _clamp_outline(u: Tensor, v: Tensor, limit: Tensor) -> tuple[Tensor, Tensor]:
-    """Flattens the parts of (n, k) polygons that lie beyond ``|u| = limit`` onto those two lines.
-
-    Each edge gains a corner where it crosses either line, so the area between them is kept.
-    """
-    du, dv = (torch.cat([x[:, 1:], x[:, :1]], dim=1) - x for x in (u, v))
-    run = torch.where(du.abs() < 1e-12, 1e-12, du)
-    low, high = (-limit - u) / run, (limit - u) / run
-    shares = torch.zeros_like(u), low.minimum(high).clamp(0, 1), low.maximum(high).clamp(0, 1)
-    u, v = (torch.stack([x + t * dx for t in shares], 2).flatten(1) for x, dx in [(u, du), (v, dv)])
-    return u.minimum(limit).maximum(-limit), v
-
-
-def clamped_iou(first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of paired (n, 5) boxes. It has no special cases, such as edges that coincide."""
-    corners = first.new_tensor([(0.5, -0.5), (0.5, 0.5), (-0.5, 0.5), (-0.5, -0.5)])
-    centres = to_box_frame(second[:, :2] - first[:, :2], first[:, 4])
-    outline = centres[:, None] + to_box_frame(
-        corners * second[:, None, 2:4], first[:, 4:] - second[:, 4:]
-    )
-    x, y = _clamp_outline(outline[..., 0], outline[..., 1], first[:, 2:3] / 2)
-    y, x = _clamp_outline(y, x, first[:, 3:4] / 2)
-    next_x, next_y = (torch.cat([u[:, 1:], u[:, :1]], dim=1) for u in (x, y))
-    shared = (x * next_y - y * next_x).sum(dim=1) / 2
-    return shared / (first[:, 2] * first[:, 3] + second[:, 2] * second[:, 3] - shared)
 
 
 def _close_pairs(boxes: Tensor, groups: Tensor, threshold: float) -> tuple[Tensor, ...]:
@@ -57,7 +30,8 @@ def _close_pairs(boxes: Tensor, groups: Tensor, threshold: float) -> tuple[Tenso
         touch = touch & (run[:, 1] < block[:, 3:4]) & (block[:, 1:2] < run[:, 3])
         pairs = torch.nonzero(touch & (groups[order[rows]][:, None] == groups[order[columns]]))
         first, second = order[rows[pairs[:, 0]]], order[columns[pairs[:, 1]]]
-        close = torch.nonzero(clamped_iou(boxes[first], boxes[second]) > threshold)[:, 0]
+        ious = rotated_iou_reference(boxes[first], boxes[second])
+        close = torch.nonzero(ious > threshold)[:, 0]
         return first.minimum(second)[close], first.maximum(second)[close]
 
     none, context = (order[:0], order[:0].clone()), (order, hulls[order], boxes, groups)

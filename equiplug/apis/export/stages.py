@@ -15,7 +15,7 @@ from torchvision.ops import nms, roi_align  # type: ignore[import-untyped]
 
 from ...models import CliffordRoIHead, CliffordRPNHead, ColorRPNHead
 from ...models.detectors.clifford_rcnn import Pyramid
-from ...models.postprocessing import large_enough, nms_groups, top_candidates
+from ...models.postprocessing import large_enough, nms_groups
 from ...models.roi_heads.clifford_roi_head import CHUNK
 from ...models.rotated_boxes import regularise
 from .nms import traced_nms_rotated
@@ -67,29 +67,45 @@ def _oriented_nms(head: Any, found: Found) -> list[Tensor]:
     return [regularise(boxes, head.heading), scores, labels]
 
 
+def _over(scores: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The rows, values and columns of the scores that beat the threshold."""
+    rows, labels = torch.nonzero(scores > threshold).unbind(dim=1)
+    return rows, scores[rows, labels], labels
+
+
 def _oriented(model: Any, batch: Tensor, _: Tensor, scale: Tensor, *thresholds: Tensor) -> Found:
     rpn, *rest = heads_of(model)
     maps = model.extract_feat(batch)
-    levels = [level[0] for level in rpn(maps)]
-    found = rpn.candidates(levels, batch.shape[2:], dict(score_thr=thresholds[0]))
-    found = _oriented_nms(rpn, found)
+    candidates = rpn.candidates(rpn(maps), batch.shape[2:], dict(score_thr=thresholds[0]))
+    found: Found = _oriented_nms(rpn, [values[0] for values in candidates])
+    if not rest:
+        return regularise(found[0], rpn.heading, scale), *found[1:]
+    (head,) = rest
 
-    def refine(rows: Tensor, boxes: Tensor, threshold: Tensor, batch: Tensor, *maps: Tensor) -> Any:
-        logits, boxes = rest[0].refine(Pyramid(maps, batch), _as_rois(boxes[rows]), batch.shape[2:])
-        scores = logits.sigmoid()
-        rows, labels = top_candidates(scores, dict(score_thr=threshold))
-        return boxes[rows], scores[rows, labels], labels
+    def refine(
+        rows: Tensor,
+        boxes: Tensor,
+        is_last: Tensor,
+        threshold: Tensor,
+        batch: Tensor,
+        *maps: Tensor,
+    ) -> Any:
+        logits, boxes = head.refine(Pyramid(maps, batch), boxes[rows][None], batch.shape[2:])
+        scores = logits[0].sigmoid()
+        # Before the last pass, a box competes with its best score alone.
+        is_best = scores == scores.amax(dim=1, keepdim=True)
+        rows, scores, labels = _over(scores * (is_best | is_last).float(), threshold)
+        return boxes[0][rows], scores, labels * is_last.long()
 
     def one_pass(
         index: Tensor, boxes: Tensor, scores: Tensor, labels: Tensor, *context: Any
     ) -> Any:
-        empty = boxes[:0], scores[:0], labels[:0]
-        refined = map_chunks(refine, boxes.shape[0], CHUNK, empty, [boxes, *context])  # type: ignore[arg-type]
-        return index >= 0, *_oriented_nms(rest[0], refined)
+        empty, inputs = (boxes[:0], scores[:0], labels[:0]), [boxes, index == passes - 1, *context]
+        refined = map_chunks(refine, boxes.shape[0], CHUNK, empty, inputs)  # type: ignore[arg-type]
+        return index >= 0, *_oriented_nms(head, refined)
 
-    if rest:
-        passes = torch.tensor(rest[0].test_cfg.get("passes", 1))
-        found = loop(one_pass, passes, found, [thresholds[1], batch, *maps])
+    passes = head.test_cfg.get("passes", 1)
+    found = loop(one_pass, torch.tensor(passes), found, [thresholds[1], batch, *maps])
     return regularise(found[0], rpn.heading, scale), *found[1:]
 
 
@@ -142,9 +158,8 @@ def _upright(model: Any, batch: Tensor, size: Tensor, scale: Tensor, *thresholds
         logits, deltas = head(_roi_features(roi.bbox_roi_extractor, maps, _as_rois(boxes[rows])))
         priors = boxes[rows].repeat(1, per_roi).reshape(-1, 4)
         boxes = _decode(head.bbox_coder, priors, deltas.reshape(-1, 4), size)
-        scores = logits.softmax(dim=1)[:, :-1]
-        rows, labels = top_candidates(scores, dict(score_thr=threshold))
-        return boxes[rows * per_roi + labels % per_roi], scores[rows, labels], labels
+        rows, scores, labels = _over(logits.softmax(dim=1)[:, :-1], threshold)
+        return boxes[rows * per_roi + labels % per_roi], scores, labels
 
     empty, context = [x[:0] for x in proposals], [proposals[0], size, thresholds[1], *maps]
     found = map_chunks(refine, proposals[0].shape[0], CHUNK, empty, context)  # type: ignore[arg-type]

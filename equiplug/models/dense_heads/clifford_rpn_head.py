@@ -1,26 +1,29 @@
 """An anchor-free head for oriented boxes."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from mmdet.models import QualityFocalLoss
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from ...ops.constants import table_dtype
 from ..features import Consumer, Features, Kind, require_equal
-from ..losses import EuclideanLoss, build_logit_loss
+from ..instances import BatchedDetections, GroundTruth
+from ..losses import DenseQualityFocalLoss, EuclideanLoss, build_logit_loss, weighted_sum
+from ..point_pyramid import PointPyramid
 from ..postprocessing import check_keys, check_test_cfg, postprocess, top_candidates
-from ..rotated_boxes import gt_boxes, nearest_level
+from ..rotated_boxes import on_device, take_rows
 from ..task_modules import GaussianPointAssigner, PointVectorCoder
-from ..task_modules.assigners import PointGrid
 from ..task_modules.builder import build_task_module
 from .head_convs import PlainHeadConvs, SteerableHeadConvs
+
+
+def _by_cell(levels: Sequence[Tensor]) -> Tensor:
+    """Joins (N, C, H, W) maps into (N, cells, C)."""
+    return torch.cat([level.flatten(2).transpose(1, 2) for level in levels], dim=1)
 
 
 @MODELS.register_module()
@@ -73,7 +76,8 @@ class CliffordRPNHead(BaseModule, Consumer):
         assigner = (train_cfg or {}).get("assigner")
         self.assigner = build_task_module(assigner, GaussianPointAssigner, needs="assign_points")
         self.bbox_coder = build_task_module(bbox_coder, PointVectorCoder, needs="encodes_points")
-        self.loss_cls = build_logit_loss(loss_cls or dict(type=QualityFocalLoss, loss_weight=2))
+        focal = dict(type=DenseQualityFocalLoss, loss_weight=2)
+        self.loss_cls = build_logit_loss(loss_cls or focal)
         self.loss_bbox = MODELS.build(loss_bbox or dict(type=EuclideanLoss))
         self.loss_heading = MODELS.build(loss_heading or dict(type=EuclideanLoss, loss_weight=0.5))
         shape = in_channels, channels, depth, num_classes + 2
@@ -101,95 +105,78 @@ class CliffordRPNHead(BaseModule, Consumer):
             raise ValueError(
                 f"strides {self.strides} must have one entry for each of {len(maps)} maps"
             )
-        levels = self.tower(maps, self.joint_norm)
-        return [level.to(table_dtype(level.dtype)) for level in levels]
+        return self.tower(maps, self.joint_norm)
 
     def loss(self, maps: Sequence[Tensor], samples: Sequence) -> dict[str, Tensor]:
         return self._losses(self(maps), samples)
 
     def loss_and_predict(
         self, maps: Sequence[Tensor], samples: Sequence, proposal_cfg: Any = None
-    ) -> tuple[dict[str, Tensor], list[InstanceData]]:
+    ) -> tuple[dict[str, Tensor], BatchedDetections]:
         check_test_cfg(proposal_cfg, "train_cfg.rpn_proposal")
-        levels = self(maps)
+        levels, labelled = self(maps), samples[0].gt_instances.bboxes
         proposals = self._predict(levels, samples, proposal_cfg or self.test_cfg, rescale=False)
-        for found, sample in zip(proposals, samples, strict=True):
-            if hasattr(sample.gt_instances.bboxes, "regularize_boxes"):
-                found.bboxes = type(sample.gt_instances.bboxes)(found.bboxes)  # for stock samplers
+        if hasattr(labelled, "regularize_boxes"):  # Stock samplers want boxes of the labels' type.
+            proposals = replace(proposals, box_type=type(labelled))
         return self._losses(levels, samples), proposals
 
     def predict(
         self, maps: Sequence[Tensor], samples: Sequence, rescale: bool = False
-    ) -> list[InstanceData]:
+    ) -> BatchedDetections:
         return self._predict(self(maps), samples, self.test_cfg, rescale)
 
     def candidates(
-        self, levels: Sequence[Tensor], image_shape: tuple[int, int], cfg: Any
-    ) -> list[Tensor]:
-        """Boxes, scores and labels before NMS, from one image's (classes + 8, H, W) outputs."""
-        found = []
-        for level, grid in zip(levels, self._grids(levels, image_shape), strict=True):
-            logits, encoded = level[None, : self.num_classes], level[self.num_classes :].flatten(1)
+        self, levels: Sequence[Tensor], image_shape: Sequence[int], cfg: Any
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The (N, n) boxes, scores and labels before NMS, from the outputs of ``forward``."""
+        found, start = [], 0
+        for level in levels:
+            logits = level[:, : self.num_classes]
             rivals = (F.max_pool2d(logits, (1 + 2 * i, 3 - 2 * i), 1, (i, 1 - i)) for i in (0, 1))
-            scores = (logits.sigmoid() * (logits >= torch.maximum(*rivals)))[0].flatten(1).T
-            cells, labels = top_candidates(scores, cfg)
-            points = grid.points(cells)
-            boxes = self.bbox_coder.decode(points, encoded.T[cells], grid.stride, self.heading)
-            found.append((boxes, scores[cells, labels], labels))
-        return [torch.cat(parts) for parts in zip(*found, strict=True)]
+            peaks = (logits.sigmoid() * (logits >= torch.maximum(*rivals))).flatten(2)
+            rows, scores, labels = top_candidates(peaks.transpose(1, 2), cfg)
+            found.append((start + rows, scores, labels))
+            start = start + peaks.shape[2]
+        cells, scores, labels = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
+        points, strides = PointPyramid(levels, self.strides, image_shape).locate(cells)
+        encoded = take_rows(_by_cell(levels)[..., self.num_classes :], cells)
+        return self.bbox_coder.decode(points, encoded, strides, self.heading), scores, labels
 
     @torch.no_grad()
     def _predict(
         self, levels: Sequence[Tensor], samples: Sequence, cfg: Any, rescale: bool
-    ) -> list[InstanceData]:
-        results = []
-        for sample, *outputs in zip(samples, *levels, strict=True):
-            boxes, scores, labels = self.candidates(outputs, sample.batch_input_shape, cfg)
-            scale_factor = sample.scale_factor if rescale else None
-            results.append(postprocess(boxes, scores, labels, cfg, self.heading, scale_factor))
-        return results
-
-    def _grids(self, levels: Sequence[Tensor], image_shape: tuple[int, int]) -> list[PointGrid]:
-        return [
-            PointGrid((level.shape[-2], level.shape[-1]), stride, image_shape)
-            for level, stride in zip(levels, self.strides, strict=True)
-        ]
+    ) -> BatchedDetections:
+        found = self.candidates(levels, samples[0].batch_input_shape, cfg)
+        return postprocess(*found, cfg, self.heading, samples if rescale else ())
 
     def _losses(self, levels: Sequence[Tensor], samples: Sequence) -> dict[str, Tensor]:
-        grids = self._grids(levels, samples[0].batch_input_shape)
-        outputs = torch.cat([level.flatten(2) for level in levels], dim=2).mT
-        logits = outputs[..., : self.num_classes]
-        heat_map, ignored = torch.zeros_like(logits), torch.zeros_like(logits, dtype=torch.bool)
-        positives = []
-        for image, sample in enumerate(samples):
-            boxes = gt_boxes(sample.gt_instances, self.heading).to(outputs.dtype)
-            for cells, gt_inds, heat, targets in self._targets(grids, boxes):
-                heat_map[image, cells, sample.gt_instances.labels[gt_inds]] = heat
-                positives.append((outputs[image, cells, self.num_classes :], targets, heat))
-            if len(sample.get("ignored_instances", ())):
-                for cells, *_ in self._targets(grids, gt_boxes(sample.ignored_instances, False)):
-                    ignored[image, cells] = True
-        pred, target, heat = (torch.cat(parts) for parts in zip(*positives, strict=True))
-        pred, target = pred.unflatten(1, (4, 2)), target.unflatten(1, (4, 2))
+        logits, encoded = _by_cell(levels).split([self.num_classes, 8], dim=2)
+        truth = GroundTruth.of(samples, self.heading, logits.dtype)
+        pyramid = PointPyramid(levels, self.strides, samples[0].batch_input_shape)
+        cells, heat, points, strides = self.assigner.assign_points(pyramid, truth, logits.shape[1])
+        heat_map, counts = self._heat_map(cells, heat, truth.labels, logits)
+        target = self.bbox_coder.encode(points, truth.boxes[:, :, None], strides, self.heading)
+        pred = take_rows(encoded, cells.flatten(1)).view_as(target)
+        heat = heat * (truth.labels >= 0)[..., None]
         # The pairs are size, offset, heading and axis. The heading has a loss of its own.
-        bbox_weight = heat[:, None, None] * heat.new_tensor([[1], [0.5], [0], [0.5]])
-        total, valid = heat.sum().clamp(min=1), ~ignored | (heat_map > 0)
-        losses = dict(
-            loss_cls=self.loss_cls(logits[valid][:, None], heat_map[valid][:, None], None, total),
-            loss_bbox=self.loss_bbox(pred, target, bbox_weight, total),
+        pair_weights = heat[..., None] * on_device([1, 0.5, 0, 0.5], heat)
+        sums = dict(
+            loss_cls=weighted_sum(self.loss_cls, logits[..., None], heat_map[..., None], counts),
+            loss_bbox=weighted_sum(self.loss_bbox, pred, target, pair_weights),
         )
         if self.heading:
-            front = pred[:, 2], target[:, 2], heat[:, None]
-            losses["loss_heading"] = self.loss_heading(*front, total)
-        return losses
+            fronts = pred[..., 2, :], target[..., 2, :]
+            sums["loss_heading"] = weighted_sum(self.loss_heading, *fronts, heat)
+        total = heat.sum().clamp(min=1)
+        return {name: loss / total for name, loss in sums.items()}
 
-    def _targets(self, grids: Sequence[PointGrid], boxes: Tensor) -> Iterator[tuple[Tensor, ...]]:
-        """For each level: its positives among all levels' cells, their boxes, heat and targets."""
-        level_of, start = nearest_level(boxes[:, 2:4].clamp(min=1), self.strides), 0
-        for level, grid in enumerate(grids):
-            (here,) = torch.nonzero(level_of == level, as_tuple=True)
-            cells, gt_inds, heat = self.assigner.assign_points(grid, boxes[here])
-            gt_inds, points = here[gt_inds], grid.points(cells)
-            targets = self.bbox_coder.encode(points, boxes[gt_inds], grid.stride, self.heading)
-            yield start + cells, gt_inds, heat, targets
-            start += math.prod(grid.shape)
+    def _heat_map(
+        self, cells: Tensor, heat: Tensor, labels: Tensor, logits: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The target of each logit, and whether it counts. On an ignored object it does not."""
+        columns = self.num_classes + 1  # The first is for the ignored objects.
+        index = cells * columns + (labels[..., None] + 1).clamp(min=0)
+        table = heat.new_zeros(*logits.shape[:2], columns)
+        table.flatten(1).scatter_reduce_(1, index.flatten(1), heat.flatten(1), "amax")
+        ignored, heat_map = table.split([1, self.num_classes], dim=2)
+        return heat_map, (ignored == 0) | (heat_map > 0)

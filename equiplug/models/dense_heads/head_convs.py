@@ -7,28 +7,57 @@ twice as fast.
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...nn import GroupBatchNorm2d, SteerableGroupConv2d
+from ...nn import SteerableGroupConv2d
 from ...ops import analyse
+from ...ops.constants import constant, table_dtype
 from ...ops.fused.stencil import stencil
+from ...ops.layout import PIXEL_MAJOR
 from ...ops.polar import direction_basis, directions
 from ..layers.blocks import group_block
 
 VECTORS = 3
 
 
+def _join(maps: Sequence[Tensor]) -> Tensor:
+    """The points of (N, C, H, W) or (N, C, G, H, W) maps as the rows of one (n, ..., C) table."""
+    order = PIXEL_MAJOR if maps[0].dim() == 5 else (0, 2, 3, 1)
+    return torch.cat([x.permute(order).flatten(0, 2) for x in maps])
+
+
+def _as_map(rows: Tensor, *shape: int) -> Tensor:
+    """Inverts :func:`_join` for one map with these N, H and W."""
+    order = (0, 4, 3, 1, 2) if rows.dim() == 3 else (0, 3, 1, 2)
+    return rows.view(*shape, *rows.shape[1:]).permute(order)
+
+
+def _split(table: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
+    """Inverts :func:`_join`."""
+    shapes = [(x.shape[0], *x.shape[-2:]) for x in like]
+    parts = table.split([n * h * w for n, h, w in shapes])
+    return [_as_map(rows, *shape) for rows, shape in zip(parts, shapes, strict=True)]
+
+
 def _apply(layers: nn.Sequential, maps: Sequence[Tensor], joint_norm: bool) -> Sequence[Tensor]:
-    """The layers on each level. With ``joint_norm`` a batch norm sees all levels at once."""
-    for layer in layers:
-        if joint_norm and layer.training and isinstance(layer, GroupBatchNorm2d | nn.BatchNorm2d):
-            points = [x.flatten(-2) for x in maps]
-            row = layer(torch.cat(points, dim=-1).unsqueeze(-2))
-            parts = row.split([x.shape[-1] for x in points], dim=-1)
-            maps = [part.reshape(x.shape) for part, x in zip(parts, maps, strict=True)]
+    """Convolutions, norms and ReLUs in turn. With ``joint_norm`` a norm sees all levels at once."""
+    for conv, norm, relu in zip(*[iter(layers)] * 3, strict=True):
+        maps = [conv(x) for x in maps]
+        if joint_norm and norm.training:
+            column = _as_map(_join(maps), -1, 1, 1)
+            maps = _split(_join([relu(norm(column))]), maps)
         else:
-            maps = [layer(x) for x in maps]
+            maps = [relu(norm(x)) for x in maps]
     return maps
+
+
+def _predict(maps: Sequence[Tensor], weight: Tensor, bias: Tensor) -> list[Tensor]:
+    """Applies one linear map at every point of all levels, in float32 at least."""
+    table = _join(maps).flatten(1)
+    dtype = table_dtype(table.dtype)
+    with torch.autocast("cpu" if table.is_meta else table.device.type, enabled=False):
+        return _split(F.linear(table.to(dtype), weight.to(dtype), bias.to(dtype)), maps)
 
 
 class SteerableHeadConvs(nn.Module):
@@ -54,27 +83,19 @@ class SteerableHeadConvs(nn.Module):
     def forward(self, maps: Sequence[Tensor], joint_norm: bool) -> list[Tensor]:
         spread = stencil(direction_basis, self.orientations, like=maps[0])
         rectified = [analyse(x, spread).relu() for x in maps]
-        return [self._predict(x) for x in _apply(self.layers, rectified, joint_norm)]
-
-    def _predict(self, x: Tensor) -> Tensor:
-        spectrum = analyse(x, stencil(_spectrum, self.orientations, like=x))
-        mean, first, second = spectrum.split([1, 2, 2], dim=2)
-        vectors = _complex_mix(self.weight[:2], first), _complex_mix(self.weight[2:], second)
-        return torch.cat([self.scalars(mean.squeeze(2)), *vectors], dim=1)
-
-
-def _spectrum(count: int) -> Tensor:
-    waves = directions(count)
-    doubled = waves[2 * torch.arange(count) % count]
-    return (
-        torch.cat([torch.ones(count, 1) / 2, waves, doubled], dim=1).T[..., None, None] * 2 / count
-    )
+        count, table = self.orientations, constant(_readout, self.orientations, like=self.weight)
+        scalars = self.scalars.weight.flatten(1).repeat(1, count) / count
+        vectors = (table[..., None] * self.weight.transpose(1, 2)[:, :, None, None]).sum(dim=1)
+        weight = torch.cat([scalars, vectors.reshape(2 * VECTORS, -1)])
+        bias = F.pad(self.scalars.bias, (0, 2 * VECTORS))
+        return _predict(_apply(self.layers, rectified, joint_norm), weight, bias)
 
 
-def _complex_mix(weight: Tensor, x: Tensor) -> Tensor:
-    real, imaginary = weight.unbind(2)
-    matrix = torch.stack([torch.stack([real, -imaginary], 2), torch.stack([imaginary, real], 2)], 1)
-    return torch.einsum("opcq,ncqhw->nophw", matrix, x).flatten(1, 2)
+def _readout(count: int) -> Tensor:
+    """(VECTORS, 2, 2, G): a slice's share of x and y, for a weight of 1 and for one of i."""
+    waves = directions(count) * 2 / count
+    x, y = torch.stack([waves, waves, waves[2 * torch.arange(count) % count]]).unbind(2)
+    return torch.stack([torch.stack([x, y], dim=1), torch.stack([-y, x], dim=1)], dim=1)
 
 
 class PlainHeadConvs(nn.Module):
@@ -91,5 +112,6 @@ class PlainHeadConvs(nn.Module):
         self.vectors = nn.Conv2d(in_channels, 2 * VECTORS, 1)
 
     def forward(self, maps: Sequence[Tensor], joint_norm: bool) -> list[Tensor]:
-        maps = _apply(self.layers, maps, joint_norm)
-        return [torch.cat([self.scalars(x), self.vectors(x)], dim=1) for x in maps]
+        weight = torch.cat([self.scalars.weight, self.vectors.weight]).flatten(1)
+        bias = torch.cat([self.scalars.bias, self.vectors.bias])
+        return _predict(_apply(self.layers, maps, joint_norm), weight, bias)

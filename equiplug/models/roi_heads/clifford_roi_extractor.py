@@ -7,33 +7,38 @@ import torch.nn.functional as F
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
-from ...ops.layout import as_image, split_axis
+from ...ops.constants import constant
+from ...ops.layout import as_image
 from ..features import Consumer, Features, Kind, require_equal
-from ..rotated_boxes import nearest_level, to_box_frame
+from ..point_pyramid import PointPyramid
+from ..rotated_boxes import to_box_frame
 
 
-def roi_align_rotated(
-    x: Tensor, rois: Tensor, size: Sequence[int], stride: int, image_shape: Sequence[float]
-) -> Tensor:
-    """(N, C, H, W) and (n, 6) RoIs to (n, C, *size), with w along the rows.
+def _steps(rows: int, columns: int) -> Tensor:
+    along, across = ((torch.arange(n).double() + 0.5) / n - 0.5 for n in (columns, rows))
+    return torch.stack(torch.meshgrid(along, across, indexing="xy"), dim=2).flatten(0, 1)
 
-    The map's points lie ``stride`` apart and are centred on the image; beyond them it is zero.
-    """
-    along, across = ((torch.arange(n).to(rois) + 0.5) / n - 0.5 for n in size[::-1])
-    steps = torch.stack(torch.meshgrid(along, across, indexing="xy"), dim=2).flatten(0, 1)
-    boxes = rois[:, None, 1:]
-    points = boxes[..., :2] + to_box_frame(steps * boxes[..., 2:4], -boxes[..., 4])
-    grid_x = (points[..., 0] - image_shape[1] / 2) / (stride * x.shape[3] / 2)
-    grid_y = (points[..., 1] - image_shape[0] / 2) / (stride * x.shape[2] / 2)
-    grid = torch.stack([grid_x, grid_y], dim=2)
-    # Each image is sampled once, with a row of the grid for each of its RoIs.
-    rows = [torch.nonzero(rois[:, 0] == index)[:, 0] for index in range(len(x))]
-    parts = [
-        F.grid_sample(image.to(grid.dtype), grid[here][None], align_corners=False)[0]
-        for image, here in zip(x.split(1), rows, strict=True)
-    ]
-    samples = torch.cat(parts, dim=1).transpose(0, 1)[torch.cat(rows).argsort()]
-    return split_axis(samples, 2, *size).to(x.dtype)
+
+def _corners() -> Tensor:
+    return torch.tensor([[0, 0], [1, 0], [0, 1], [1, 1]], dtype=torch.float64)
+
+
+def _sample_points(boxes: Tensor, size: Sequence[int]) -> Tensor:
+    """Maps (..., 5) boxes to a (..., rows x columns, 2) grid on each, with w along the rows."""
+    centres, (w, h), angles = boxes[..., :2], boxes[..., 2:4].unbind(-1), boxes[..., 4]
+    cos, sin, steps = angles.cos(), angles.sin(), constant(_steps, *size, like=boxes)
+    # With x and y as the outer axis, these broadcasts run along the many points.
+    along = torch.stack([w * cos, w * sin], dim=-1)[..., None] * steps[:, 0]
+    across = torch.stack([-h * sin, h * cos], dim=-1)[..., None] * steps[:, 1]
+    return (centres[..., None] + along + across).transpose(-1, -2)
+
+
+def crop_rotated(images: Tensor, boxes: Tensor, size: Sequence[int]) -> Tensor:
+    """Maps (N, C, H, W) images and (N, k, 5) boxes to (N x k, C, *size), with w along the rows."""
+    x, y = _sample_points(boxes, size).unbind(-1)
+    grid = torch.stack([x / (images.shape[3] / 2) - 1, y / (images.shape[2] / 2) - 1], dim=-1)
+    samples = F.grid_sample(images.to(grid.dtype), grid, align_corners=False)
+    return samples.permute(0, 2, 3, 1).reshape(-1, *size, images.shape[1]).permute(0, 3, 1, 2)
 
 
 @MODELS.register_module()
@@ -69,17 +74,23 @@ class CliffordRoIExtractor(nn.Module, Consumer):
         self, maps: Sequence[Tensor], rois: Tensor, image_shape: Sequence[float] | None = None
     ) -> Tensor:
         """A stock head gives no ``image_shape``; the finest map's is right to half its stride."""
-        strides = self.featmap_strides
+        strides, maps = self.featmap_strides, maps[: self.num_inputs]
         image_shape = image_shape or [side * strides[0] for side in maps[0].shape[-2:]]
-        level_of = nearest_level(rois[:, 3:5], strides)
-        rows = [torch.nonzero(level_of == level)[:, 0] for level in range(len(strides))]
-        parts = []
-        for x, stride, here in zip(maps, strides, rows, strict=False):
-            flat = as_image(x) if x.dim() == 5 else x
-            found = roi_align_rotated(flat, rois[here], self.out_size, stride, image_shape)
-            if x.dim() == 5:
-                vectors = torch.stack(found.split(self.out_channels // 2, dim=1), dim=4)
-                rotated = to_box_frame(vectors, rois[here][:, 5, None, None, None])
-                found = torch.cat(rotated.unbind(4), dim=1)
-            parts.append(found.to(maps[0].dtype))
-        return torch.cat(parts)[torch.cat(rows).argsort()]
+        images = (as_image(x) if x.dim() == 5 else x for x in maps)
+        table = torch.cat([x.flatten(2).transpose(1, 2) for x in images], dim=1)
+        # This is bilinear sampling by hand, since grid_sample takes one level at a time, and its
+        # gradient is not deterministic on a GPU. Beyond its points a map is zero.
+        grid = PointPyramid(maps, strides, image_shape).grids_for(rois[:, None, None, 3:5])
+        places = grid.places(_sample_points(rois[:, 1:], self.out_size)[:, :, None])
+        corners = places.floor() + constant(_corners, like=rois)
+        cells, inside = grid.cells(corners)
+        across, down = (1 - (places - corners).abs()).unbind(-1)
+        rows = rois[:, :1, None].long() * table.shape[1] + cells
+        values = table.flatten(0, 1).index_select(0, rows.flatten())
+        values = values.view(-1, *rows.shape[1:], self.out_channels)
+        found = (values * (across * down * inside)[..., None]).sum(dim=2)
+        if maps[0].dim() == 5:
+            vectors = torch.stack(found.chunk(2, dim=2), dim=3)
+            found = torch.cat(to_box_frame(vectors, rois[:, 5:, None]).unbind(3), dim=2)
+        found = found.transpose(1, 2).reshape(-1, self.out_channels, *self.out_size)
+        return found.to(maps[0].dtype).contiguous()

@@ -5,25 +5,24 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from mmdet.models import CrossEntropyLoss, QualityFocalLoss, SmoothL1Loss
-from mmdet.structures.bbox import bbox2roi, get_box_tensor
+from mmdet.models import CrossEntropyLoss, SmoothL1Loss
 from mmengine.model import BaseModule
 from mmengine.registry import MODELS
-from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
 from ...nn.plain import use_winograd
 from ...ops.checks import check_int
-from ...structures.iou import paired_iou
-from ..losses import build_logit_loss
+from ...ops.rotated_iou import paired_iou_rotated
+from ..instances import BatchedDetections, GroundTruth
+from ..losses import DenseQualityFocalLoss, build_logit_loss, weighted_sum
 from ..postprocessing import check_keys, check_test_cfg, postprocess, top_candidates
-from ..rotated_boxes import gt_boxes, reverse_heading, to_numpy
+from ..rotated_boxes import on_device, reverse_heading, take_rows
 from ..task_modules import BoxFrameCoder, HardNegativeSampler, RotatedIoUAssigner
 from ..task_modules.builder import build_task_module
-from .clifford_roi_extractor import roi_align_rotated
+from .clifford_roi_extractor import crop_rotated
 
 #: Inference refines this many boxes at a time, which bounds its memory.
-CHUNK = 128
+CHUNK, _GPU_CHUNK = 128, 1024
 
 
 @MODELS.register_module()
@@ -78,10 +77,13 @@ class CliffordRoIHead(BaseModule):
             stock = dict(pos_weight=-1, debug=False).items()
             keys = [item[0] for item in train_cfg.items() if item not in stock]
             check_keys(keys, "CliffordRoIHead's train_cfg", "assigner", "sampler")
-            self.assigner = build_task_module(train_cfg["assigner"], RotatedIoUAssigner, "assign")
-            self.sampler = build_task_module(train_cfg["sampler"], HardNegativeSampler, "sample")
+            assigner, sampler = train_cfg["assigner"], train_cfg["sampler"]
+            self.assigner = build_task_module(assigner, RotatedIoUAssigner, "assign_batch")
+            self.sampler = build_task_module(sampler, HardNegativeSampler, "sample_batch")
+            self.jittered = round(sampler["num"] * sampler["pos_fraction"])
         self.bbox_coder = build_task_module(bbox_coder, BoxFrameCoder, needs="parity")
-        self.loss_cls = build_logit_loss(loss_cls or dict(type=QualityFocalLoss, loss_weight=4))
+        focal = dict(type=DenseQualityFocalLoss, loss_weight=4)
+        self.loss_cls = build_logit_loss(loss_cls or focal)
         smooth_l1 = dict(type=SmoothL1Loss, beta=0.1, loss_weight=0.5)
         self.loss_bbox = MODELS.build(loss_bbox or smooth_l1)
         cross_entropy = dict(type=CrossEntropyLoss, use_sigmoid=True)
@@ -100,96 +102,110 @@ class CliffordRoIHead(BaseModule):
             nn.Linear(hidden, num_classes + len(self.bbox_coder.parity) + 1),
         )
 
-    def _bbox_forward(self, maps: Any, rois: Tensor, image_shape: Sequence[int]) -> Tensor:
-        """For each RoI a row of class logits, box deltas, and the logit that it faces forwards."""
-        rois = rois * rois.new_tensor([1, 1, 1, *self.context, 1])
-        features = [self.bbox_roi_extractor(maps, rois, image_shape)]
+    def _bbox_forward(
+        self, maps: Any, boxes: Tensor, image_shape: Sequence[int], wanted: Tensor | None = None
+    ) -> Tensor:
+        """For each of the (N, k) boxes, its class logits, deltas, and logit of facing forwards.
+
+        The layers skip the boxes that are not ``wanted``, whose rows are zero.
+        """
+        views = boxes * on_device([1, 1, *self.context, 1], boxes)
+        images = torch.arange(boxes.shape[0], dtype=boxes.dtype, device=boxes.device)
+        rois = torch.cat([images[:, None, None].expand_as(views[..., :1]), views], dim=2)
+        rois, rows = rois.flatten(0, 1), slice(None) if wanted is None else wanted.flatten()
+        features = [self.bbox_roi_extractor(maps, rois[rows], image_shape)]
         if self.pixel_net:
             if not hasattr(maps, "images"):
                 raise ValueError("pixel_net needs the detector type='equiplug.CliffordRCNN'")
-            patches = roi_align_rotated(maps.images, rois, self.pixel_size, 1, image_shape)
-            patches = patches.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
+            patches = crop_rotated(maps.images, views, self.pixel_size)[rows].expand(-1, 3, -1, -1)
+            patches = patches.to(maps.images.dtype).contiguous(memory_format=torch.channels_last)
             features.append(self.pixel_net(patches)[-1])
-        return self.layers(torch.cat([x.flatten(1) for x in features], dim=1)).to(rois.dtype)
+        out = self.layers(torch.cat([x.flatten(1) for x in features], dim=1)).to(boxes.dtype)
+        if wanted is not None:
+            out = out.new_zeros(len(rois), out.shape[1]).index_put_((rows,), out)  # type: ignore[arg-type]
+        return out.view(*boxes.shape[:2], self.layers[-1].out_features)
 
     def _split(self, rows: Tensor) -> Sequence[Tensor]:
-        return rows.split([self.num_classes, len(self.bbox_coder.parity), 1], dim=1)
+        return rows.split([self.num_classes, len(self.bbox_coder.parity), 1], dim=-1)
 
-    def _sample(self, proposals: InstanceData, sample: Any) -> tuple[Tensor, Tensor, Tensor]:
-        """Training boxes, each seen from a random end, their targets, and labels (-1 if none)."""
-        boxes = get_box_tensor(proposals.bboxes)
-        truth = gt_boxes(sample.gt_instances, self.heading).to(boxes.dtype)
-        gt = InstanceData(bboxes=truth, labels=sample.gt_instances.labels)
-        ignored = sample.get("ignored_instances", ())
-        ignored = InstanceData(bboxes=gt_boxes(ignored, False) if len(ignored) else truth[:0])
-        # A jittered copy of each label joins the proposals, so training need not wait for the RPN.
-        jittered = self.bbox_coder.decode(truth, torch.randn_like(truth))
-        priors = InstanceData(priors=torch.cat([boxes, jittered]))
-        drawn = self.sampler.sample(self.assigner.assign(priors, gt, ignored), priors, gt)
-        boxes = torch.cat([drawn.pos_priors, drawn.neg_priors])
-        return (
-            reverse_heading(boxes, torch.rand_like(boxes[:, 0]) < 0.5),
-            torch.cat([truth[drawn.pos_assigned_gt_inds], drawn.neg_priors]),
-            torch.cat([drawn.pos_gt_labels, torch.full_like(drawn.neg_inds, -1)]),
+    def _sample(self, proposals: BatchedDetections, truth: GroundTruth) -> tuple[Tensor, Tensor]:
+        """The training boxes, each seen from a random end, and their ``gt_inds``."""
+        # Jittered copies of the labels join the proposals, so training need not wait for the RPN.
+        counts = (truth.labels >= 0).sum(dim=1, keepdim=True)
+        turns = torch.arange(self.jittered, device=counts.device) + torch.randint_like(
+            counts, 1 << 20
         )
+        copies = take_rows(truth.boxes, turns % counts.clamp(min=1))
+        copies = self.bbox_coder.decode(copies, torch.randn_like(copies))
+        priors = torch.cat([proposals.boxes, copies], dim=1)
+        is_real = torch.cat([proposals.labels >= 0, (counts > 0).expand_as(turns)], dim=1)
+        assigned = self.assigner.assign_batch(priors, is_real, truth)
+        boxes, gt_inds = self.sampler.sample_batch(priors, assigned, truth)
+        return reverse_heading(boxes, torch.rand_like(boxes[..., 0]) < 0.5), gt_inds
 
-    def loss(self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence) -> dict:
-        drawn = [self._sample(*pair) for pair in zip(proposals, samples, strict=True)]
-        rois = bbox2roi([boxes for boxes, _, _ in drawn])
-        rows = self._bbox_forward(maps, rois, samples[0].batch_input_shape)
-        logits, deltas, front = self._split(rows)
-        boxes, targets, labels = (torch.cat(parts) for parts in zip(*drawn, strict=True))
-        positive = labels >= 0
-        boxes, targets, deltas = boxes[positive], targets[positive], deltas[positive]
-        refined, count = self.bbox_coder.decode(boxes, deltas), max(len(boxes), 1)
-        ious = paired_iou(to_numpy(refined), to_numpy(targets))
-        quality = torch.zeros_like(logits)
-        quality[positive, labels[positive]] = quality.new_tensor(ious)
+    def loss(self, maps: Any, proposals: Sequence, samples: Sequence) -> dict[str, Tensor]:
+        proposals = BatchedDetections.of(proposals)
+        truth = GroundTruth.of(samples, self.heading, proposals.boxes.dtype)
+        boxes, gt_inds = self._sample(proposals, truth)
+        rows = self._bbox_forward(maps, boxes, samples[0].batch_input_shape)
+        (logits, deltas, front), positive = self._split(rows), gt_inds > 0
+        match = (gt_inds - 1).clamp(min=0)
+        targets = torch.where(positive[..., None], take_rows(truth.boxes, match), boxes)
+        refined = self.bbox_coder.decode(
+            boxes, deltas if self.reg_decoded_bbox else deltas.detach()
+        )
+        labels = truth.labels.gather(1, match).clamp(min=0)[..., None]
+        ious = (paired_iou_rotated(refined, targets) * positive)[..., None]
+        quality = torch.zeros_like(logits).scatter_(2, labels, ious)
         encoded = deltas, self.bbox_coder.encode(boxes, targets)
         compared = (refined, targets) if self.reg_decoded_bbox else encoded
-        losses = dict(
-            loss_cls=self.loss_cls(logits, quality, avg_factor=count),
-            loss_bbox=self.loss_bbox(*compared, avg_factor=count),
+        sums = dict(
+            loss_cls=weighted_sum(self.loss_cls, logits, quality, gt_inds >= 0),
+            loss_bbox=weighted_sum(self.loss_bbox, *compared, positive),
         )
         if self.heading:
-            forwards = ((targets[:, 4:] - boxes[:, 4:]).cos() > 0).to(front.dtype)
-            losses["loss_heading"] = self.loss_heading(front[positive], forwards, avg_factor=count)
-        return losses
+            forwards = ((targets[..., 4:] - boxes[..., 4:]).cos() > 0).to(front.dtype)
+            sums["loss_heading"] = weighted_sum(self.loss_heading, front, forwards, positive)
+        count = positive.sum().clamp(min=1)
+        return {name: loss / count for name, loss in sums.items()}
 
-    def refine(self, maps: Any, rois: Tensor, image_shape: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """The class logits and the refined box of each (n, 6) RoI, from both of its ends."""
-        both = torch.cat([rois, rois + rois.new_tensor([0, 0, 0, 0, 0, math.pi])])
-        rows, count = self._bbox_forward(maps, both, image_shape), rois.shape[0]
-        parity = rois.new_tensor([*[1] * self.num_classes, *self.bbox_coder.parity, -1])
-        logits, deltas, front = self._split((rows[:count] + parity * rows[count:]) / 2)
-        boxes = self.bbox_coder.decode(rois[:, 1:], deltas)
-        return logits, reverse_heading(boxes, front[:, 0] < 0) if self.heading else boxes
+    def refine(
+        self, maps: Any, boxes: Tensor, image_shape: Sequence[int], wanted: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The class logits and the refined box of each of the (N, k) boxes, from both its ends."""
+        both = torch.cat([boxes, boxes + on_device([0, 0, 0, 0, math.pi], boxes)], dim=1)
+        wanted = wanted if wanted is None else wanted.repeat(1, 2)
+        rows, count = self._bbox_forward(maps, both, image_shape, wanted), boxes.shape[1]
+        parity = on_device([*[1] * self.num_classes, *self.bbox_coder.parity, -1], boxes)
+        logits, deltas, front = self._split((rows[:, :count] + parity * rows[:, count:]) / 2)
+        boxes = self.bbox_coder.decode(boxes, deltas)
+        return logits, reverse_heading(boxes, front[..., 0] < 0) if self.heading else boxes
 
-    def forward(
-        self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence
-    ) -> tuple[Tensor, ...]:
-        """The class logits and the refined box of every proposal."""
-        chunks = bbox2roi([found.bboxes for found in proposals]).split(CHUNK)
-        refined = (self.refine(maps, rois, samples[0].batch_input_shape) for rois in chunks)
-        return tuple(torch.cat(parts) for parts in zip(*refined, strict=True))
+    def forward(self, maps: Any, proposals: Sequence, samples: Sequence) -> tuple[Tensor, Tensor]:
+        """The (N, k, classes) scores, which are -1 for padding, and the refined boxes."""
+        proposals = BatchedDetections.of(proposals)
+        boxes, is_real, shape = proposals.boxes, proposals.labels >= 0, samples[0].batch_input_shape
+        if not boxes.shape[1]:
+            return boxes.new_zeros(len(boxes), 0, self.num_classes), boxes
+        # Skipping the padding would make a GPU wait.
+        skips = boxes.is_cpu and not is_real.all()
+        size = max((CHUNK if boxes.is_cpu else _GPU_CHUNK) // len(boxes), 1)
+        chunks = zip(boxes.split(size, dim=1), is_real.split(size, dim=1), strict=True)
+        parts = [self.refine(maps, x, shape, wanted if skips else None) for x, wanted in chunks]
+        logits, boxes = (torch.cat(values, dim=1) for values in zip(*parts, strict=True))
+        return torch.where(is_real[..., None], logits.sigmoid(), -1), boxes
 
     def predict(
-        self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence, rescale: bool = False
-    ) -> list[InstanceData]:
-        for _ in range(self.test_cfg.get("passes", 1) - 1):
+        self, maps: Any, proposals: Sequence, samples: Sequence, rescale: bool = False
+    ) -> BatchedDetections:
+        found, cfg = BatchedDetections.of(proposals).trimmed(), self.test_cfg
+        for _ in range(cfg.get("passes", 1) - 1):
             # Scores and overlaps do not depend on the image's rotation, so neither does this.
-            survivors = self._predict_once(maps, proposals, samples, rescale=False)
-            proposals = [InstanceData(bboxes=found.bboxes.unique(dim=0)) for found in survivors]
-        return self._predict_once(maps, proposals, samples, rescale)
+            scores, boxes = self(maps, found, samples)
+            found = self._select(scores.amax(dim=2, keepdim=True), boxes)
+            found = found.trimmed() if boxes.is_cpu else found
+        return self._select(*self(maps, found, samples), samples if rescale else ())
 
-    def _predict_once(
-        self, maps: Any, proposals: Sequence[InstanceData], samples: Sequence, rescale: bool
-    ) -> list[InstanceData]:
-        counts, results = [len(found) for found in proposals], []
-        by_image = (values.split(counts) for values in self(maps, proposals, samples))
-        for sample, logits, boxes in zip(samples, *by_image, strict=True):
-            scores, scale_factor = logits.sigmoid(), sample.scale_factor if rescale else None
-            rows, labels = top_candidates(scores, self.test_cfg)
-            found = boxes[rows], scores[rows, labels], labels
-            results.append(postprocess(*found, self.test_cfg, self.heading, scale_factor))
-        return results
+    def _select(self, scores: Tensor, boxes: Tensor, samples: Sequence = ()) -> BatchedDetections:
+        rows, *ranked = top_candidates(scores, self.test_cfg)
+        return postprocess(take_rows(boxes, rows), *ranked, self.test_cfg, self.heading, samples)

@@ -1,30 +1,35 @@
 """Which object each point of the first stage, and each proposal of the second, should predict."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from mmdet.models.task_modules import AssignResult
 from mmengine.registry import TASK_UTILS
 from torch import Tensor
 
-from ...structures.iou import best_matches
-from ..rotated_boxes import to_box_frame, to_numpy
+from ...ops.constants import constant
+from ...ops.rotated_iou import box_iou_rotated
+from ..instances import PADDING, GroundTruth
+from ..point_pyramid import PointPyramid
+from ..rotated_boxes import to_box_frame
 
 
-class PointGrid(NamedTuple):
-    """A level's points. They are centred on the image, so a rotation by 90° maps them to points."""
+class PointAssignment(NamedTuple):
+    """The k points around each of an image's m boxes."""
 
-    shape: tuple[int, int]
-    stride: int
-    image_shape: tuple[int, int]
+    #: (N, m, k)
+    cells: Tensor
+    #: (N, m, k): 1 at a box's best point, and 0 where a point is not that box's.
+    heat: Tensor
+    #: (N, m, k, 2)
+    points: Tensor
+    #: (N, m, 1, 1)
+    strides: Tensor
 
-    def points(self, cells: Tensor) -> Tensor:
-        """(x, y) in the image for each index into the flattened map."""
-        (rows, columns), (height, width) = self.shape, self.image_shape
-        x = width / 2 + self.stride * (cells % columns - (columns - 1) / 2)
-        y = height / 2 + self.stride * (cells // columns - (rows - 1) / 2)
-        return torch.stack([x, y], dim=-1)
+
+def _square(radius: int) -> Tensor:
+    side = torch.arange(-radius, radius + 1, dtype=torch.float64)
+    return torch.cartesian_prod(side, side)
 
 
 @TASK_UTILS.register_module()
@@ -40,32 +45,38 @@ class GaussianPointAssigner:
     radius: int = 3
     sigma: float = 1 / 6
 
-    def assign_points(self, grid: PointGrid, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The positive cells, the index of each one's box, and its heat: 1 at a box's best cell."""
-        origin = grid.points(boxes.new_zeros((), dtype=torch.long))
-        limit = boxes.new_tensor(grid.shape[::-1]) - 1
-        nearest = ((boxes[:, :2] - origin) / grid.stride).round()
-        side = torch.arange(-self.radius, self.radius + 1, device=boxes.device)
-        steps = nearest.clamp(min=0).minimum(limit)[:, None] + torch.cartesian_prod(side, side)
-        inside = ((steps >= 0) & (steps <= limit)).all(dim=2)
-        offsets = origin + grid.stride * steps - boxes[:, None, :2]
-        spread = (self.sigma * boxes[:, None, 2:4]).clamp(min=grid.stride / 2)
-        energy = (to_box_frame(offsets, boxes[:, 4:]) / spread).square().sum(dim=2) / 2
-        energy = energy.masked_fill(~inside, torch.inf)
-        heat = (energy.amin(dim=1, keepdim=True) - energy).exp()
+    def assign_points(
+        self, pyramid: PointPyramid, truth: GroundTruth, cell_count: int
+    ) -> PointAssignment:
+        centres, sides, angles = truth.boxes[:, :, None].split([2, 2, 1], dim=3)
+        grid = pyramid.grids_for(sides.clamp(min=1))
+        nearest = grid.places(centres).round().clamp(min=0).minimum(grid.size - 1)
+        places = nearest + constant(_square, self.radius, like=centres)
+        (cells, inside), points = grid.cells(places), grid.points(places)
+        spread = (self.sigma * sides).maximum(grid.stride / 2)
+        energy = (to_box_frame(points - centres, angles[..., 0]) / spread).square().sum(dim=3) / 2
+        energy = torch.where(inside, energy, torch.inf)
+        heat = (energy.amin(dim=2, keepdim=True) - energy).exp()
+        heat = heat * ((heat > 0.05) & (truth.labels != PADDING)[..., None])
 
-        gt_inds, places = torch.nonzero(heat > 0.05, as_tuple=True)
-        x, y = steps[gt_inds, places].long().unbind(dim=1)
-        cells, heat = y * grid.shape[1] + x, heat[gt_inds, places]
-        heat_map = heat.new_zeros(grid.shape).flatten().scatter_reduce(0, cells, heat, "amax")
-        hottest = heat == heat_map[cells]
-        return cells[hottest], gt_inds[hottest], heat[hottest]
+        index, blank = cells.flatten(1), heat.new_zeros(len(heat), cell_count)
+        hottest = blank.scatter_reduce_(1, index, heat.flatten(1), "amax").gather(1, index)
+        return PointAssignment(cells, heat * (heat == hottest.view_as(heat)), points, grid.stride)
+
+
+class Assignment(NamedTuple):
+    """For each of an image's n proposals, as in MMDetection's ``AssignResult``."""
+
+    #: (N, n): one more than its object's index, 0 for background, or -1 if it is left out.
+    gt_inds: Tensor
+    #: (N, n)
+    max_overlaps: Tensor
 
 
 @TASK_UTILS.register_module()
 @dataclass
 class RotatedIoUAssigner:
-    """Gives each proposal to the box that it overlaps most, in time linear in the touching pairs.
+    """Gives each proposal to the box that it overlaps most.
 
     A proposal is background under ``neg_iou_thr``, which defaults to ``pos_iou_thr``. It is left
     out if its IoU lies between the two, or if its box is an ignored one.
@@ -74,12 +85,10 @@ class RotatedIoUAssigner:
     pos_iou_thr: float
     neg_iou_thr: float | None = None
 
-    def assign(self, proposals: Any, gt: Any, ignored: Any) -> AssignResult:
-        priors, objects = proposals.priors, torch.cat([gt.bboxes, ignored.bboxes])
-        found = best_matches(to_numpy(priors), to_numpy(objects))
-        match, iou = (torch.as_tensor(values, device=priors.device) for values in found)
+    def assign_batch(self, priors: Tensor, is_real: Tensor, truth: GroundTruth) -> Assignment:
+        """Takes (N, n, 5) proposals, and which of them are not padding."""
+        iou, match = box_iou_rotated(priors, truth.boxes).max(dim=2)
         neg_iou_thr = self.pos_iou_thr if self.neg_iou_thr is None else self.neg_iou_thr
-        positive = (iou >= self.pos_iou_thr) & (match >= 0) & (match < len(gt))
-        gt_inds = torch.where(positive, match + 1, torch.where(iou < neg_iou_thr, 0, -1))
-        labels = torch.full_like(match, -1).masked_scatter(positive, gt.labels[match[positive]])
-        return AssignResult(len(gt), gt_inds, iou, labels)
+        positive = (iou >= self.pos_iou_thr) & (iou > 0) & (truth.labels.gather(1, match) >= 0)
+        gt_inds = torch.where(positive, match + 1, (iou < neg_iou_thr).long() - 1)
+        return Assignment(gt_inds.masked_fill(~is_real, -1), iou)

@@ -7,7 +7,8 @@ import torch
 from mmengine.registry import TASK_UTILS
 from torch import Tensor
 
-from ..rotated_boxes import SIDE_IN_STRIDES, reverse_heading, to_box_frame, unit_vectors
+from ..point_pyramid import SIDE_IN_STRIDES
+from ..rotated_boxes import on_device, reverse_heading, to_box_frame, unit_vectors
 
 
 @TASK_UTILS.register_module()
@@ -19,27 +20,29 @@ class PointVectorCoder:
 
     encodes_points = True
 
-    def encode(self, points: Tensor, boxes: Tensor, stride: int, heading: bool) -> Tensor:
-        """(n, 2) points and (n, 5) boxes to (n, 8)."""
-        sides, axis = boxes[:, 2:4].clamp(min=1), unit_vectors(2 * boxes[:, 4])
+    def encode(self, points: Tensor, boxes: Tensor, strides: Tensor, heading: bool) -> Tensor:
+        """(..., 2) points, (..., 5) boxes and (..., 1) strides, which broadcast, to (..., 4, 2)."""
+        sides, angles = boxes[..., 2:4].clamp(min=1), boxes[..., 4]
+        axis = unit_vectors(2 * angles)
         if not heading:  # the long side of a square box is a matter of chance
-            axis *= (2 * (sides[:, :1] / sides[:, 1:]).log()).clamp(max=1)
-        log_size = (sides / (SIDE_IN_STRIDES * stride)).log()
-        offset = (boxes[:, :2] - points) / stride
-        return torch.cat([log_size, offset, unit_vectors(boxes[:, 4]), axis], dim=1)
+            axis *= (2 * (sides[..., :1] / sides[..., 1:]).log()).clamp(max=1)
+        log_size = (sides / (SIDE_IN_STRIDES * strides)).log()
+        offset = (boxes[..., :2] - points) / strides
+        pairs = torch.broadcast_tensors(log_size, offset, unit_vectors(angles), axis)
+        return torch.stack(pairs, dim=-2)
 
-    def decode(self, points: Tensor, encoded: Tensor, stride: int, heading: bool) -> Tensor:
-        log_size, offset, front, axis = encoded.split(2, dim=1)
-        sizes = SIDE_IN_STRIDES * stride * log_size.clamp(-4, 4).exp()
-        angles = torch.atan2(axis[:, 1], axis[:, 0]) / 2
-        boxes = torch.cat([points + stride * offset, sizes, angles[:, None]], dim=1)
-        backwards = to_box_frame(front, angles)[:, 0] < 0
-        return reverse_heading(boxes, backwards) if heading else boxes
+    def decode(self, points: Tensor, encoded: Tensor, strides: Tensor, heading: bool) -> Tensor:
+        """Takes the pairs as (..., 8)."""
+        log_size, offset, front, axis = encoded.split(2, dim=-1)
+        sizes = SIDE_IN_STRIDES * strides * log_size.clamp(-4, 4).exp()
+        angles = torch.atan2(axis[..., 1], axis[..., 0]) / 2
+        boxes = torch.cat([points + strides * offset, sizes, angles[..., None]], dim=-1)
+        return reverse_heading(boxes, to_box_frame(front, angles)[..., 0] < 0) if heading else boxes
 
 
 @TASK_UTILS.register_module()
 class BoxFrameCoder:
-    """(n, 5) deltas in a box's own frame, which a rotation of the image leaves unchanged.
+    """(..., 5) deltas in a box's own frame, which a rotation of the image leaves unchanged.
 
     They are the centre's shift in units of w and h, the logs of their growth, and the rotation.
     """
@@ -52,15 +55,16 @@ class BoxFrameCoder:
 
     def encode(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """The deltas with the smallest rotation that make each box its target's rectangle."""
-        quarters = ((targets[:, 4:] - boxes[:, 4:]) / (math.pi / 2)).round()
-        sizes = torch.where(quarters % 2 == 0, targets[:, 2:4], targets[:, 2:4].flip(1))
-        shift = to_box_frame(targets[:, :2] - boxes[:, :2], boxes[:, 4]) / boxes[:, 2:4]
-        rotation = targets[:, 4:] - boxes[:, 4:] - quarters * (math.pi / 2)
-        deltas = torch.cat([shift, (sizes / boxes[:, 2:4]).log(), rotation], dim=1)
-        return deltas / boxes.new_tensor(self.stds)
+        (centres, sides, angles), (aims, sizes, ends) = (x.split(2, -1) for x in (boxes, targets))
+        quarters = ((ends - angles) / (math.pi / 2)).round()
+        sizes = torch.where(quarters % 2 == 0, sizes, sizes.flip(-1))
+        shift = to_box_frame(aims - centres, angles[..., 0]) / sides
+        rotation = ends - angles - quarters * (math.pi / 2)
+        deltas = torch.cat([shift, (sizes / sides).log(), rotation], dim=-1)
+        return deltas / on_device(self.stds, boxes)
 
     def decode(self, boxes: Tensor, deltas: Tensor) -> Tensor:
-        shift, growth, rotation = (deltas * boxes.new_tensor(self.stds)).split([2, 2, 1], dim=1)
-        centres = boxes[:, :2] + to_box_frame(shift * boxes[:, 2:4], -boxes[:, 4])
-        sizes = boxes[:, 2:4] * growth.clamp(-3, 3).exp()
-        return torch.cat([centres, sizes, boxes[:, 4:] + rotation], dim=1)
+        centres, sides, angles = boxes.split(2, dim=-1)
+        shift, growth, rotation = (deltas * on_device(self.stds, boxes)).split(2, dim=-1)
+        centres = centres + to_box_frame(shift * sides, -angles[..., 0])
+        return torch.cat([centres, sides * growth.clamp(-3, 3).exp(), angles + rotation], dim=-1)
