@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from ..evaluation.report import plot
+    from ..ops.precision import without_tf32
     from ..symmetry import audit, symmetries
 
     torch.manual_seed(0)
@@ -48,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
 
     print(f"{symmetry.title}, with {args.checkpoint or 'random weights'}")
     # The rounding of TF32 would be a fault of the device, not of the detector.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with without_tf32():
         counts = audit.count_detections(detector, symmetry, paths or [image])
         stages = audit.audit(detector, image, symmetry, counts)
     for stage in stages:

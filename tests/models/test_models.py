@@ -68,6 +68,7 @@ def test_every_part_has_both_names(scope):
         "VISUALIZERS",
         "RUNNERS",
         "HOOKS",
+        "LOOPS",
         "TASK_UTILS",
     )
     init_default_scope(scope)

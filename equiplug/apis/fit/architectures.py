@@ -5,7 +5,7 @@ from .rules import Choices
 
 _IMAGENET = dict(mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], bgr_to_rgb=True)
 #: The widths and depths of Clifford R-CNN's stages, from stride 4 on, and the width of its pyramid.
-_ORIENTED_SIZES = dict(
+_ORIENTED_SIZES: dict[str, tuple[tuple[int, ...], tuple[int, ...], int]] = dict(
     n=((8, 16, 16, 16, 16), (0, 1, 1, 1, 1), 16),
     s=((8, 16, 32, 32, 32), (1, 2, 2, 1, 1), 32),
     m=((16, 32, 64, 64, 64), (2, 3, 3, 2, 1), 64),

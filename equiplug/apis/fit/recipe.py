@@ -64,7 +64,7 @@ class Recipe:
         base = Config.fromfile(carried("configs") / "_base_" / f"fit-{name}").to_dict()
         if self.start:
             base["model"] = self.start.model
-        if torch.__version__ >= (2, 4):  # Earlier versions have no fused AdamW for a CPU.
+        if torch.__version__ >= "2.4":  # Earlier versions have no fused AdamW for a CPU.
             base["optim_wrapper"]["optimizer"]["fused"] = True
         return base
 

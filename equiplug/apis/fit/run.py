@@ -44,7 +44,7 @@ class Request:
 def fit(request: Request, started: float) -> None:
     """``started`` is when the budget began, on ``time.monotonic``'s clock."""
     data = read_data(request.data, request.val, request.front)
-    start = request.start_from and Start(request.start_from, data.oriented)
+    start = Start(request.start_from, data.oriented) if request.start_from else None
     if start:
         data = replace(data, classes=start.order(data.classes))
     identity = {
@@ -119,7 +119,7 @@ def _train_and_report(request: Request, data: FitData, folder: RunFolder, starte
 
 
 def _build_runner(cfg: Config, folder: RunFolder) -> SafeRunner:
-    settings = dict(
+    settings: dict = dict(
         val_cfg=None, val_dataloader=None, val_evaluator=None, work_dir=str(folder.work_dir)
     )
     if folder.checkpoint:

@@ -51,7 +51,7 @@ class Scores:
         good = THRESHOLDS[self.f1 >= self.f1.max() - _AS_GOOD]
         self.score_thr = float(good[len(good) // 2]) if self.f1.any() else DEFAULT_SCORE_THR
         #: Labels by row and detections by column. The last row and column are the background.
-        self.confusion = sum(_confusion(x, len(classes), self.score_thr) for x in examples)
+        self.confusion = np.sum([_confusion(x, len(classes), self.score_thr) for x in examples], 0)
         self._is_oriented = examples[0].result.boxes.shape[1] == 5
 
     def summary(self) -> dict:
