@@ -17,7 +17,7 @@ _MOST_RUNS_TO_CUT = 4
 
 
 def hold_out(images: list[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage], str]:
-    """The images to train on, those to validate on, and a sentence that says how they were chosen.
+    """The images to train on, those to validate on, and a phrase that says how they were chosen.
 
     Every class stays in training. The result does not depend on the order of ``images``.
     """
@@ -133,19 +133,17 @@ class _Choice:
 
 
 def _describe(choice: _Choice, copies: Sequence[list[int]]) -> str:
-    sentence = f"Held out {len(choice.held)} of {len(choice.classes)} images for validation"
+    phrase = f"held out of the {len(choice.classes)}"
     cuts = sum(choice.is_cut(chain(*pair)) for run in choice.runs for pair in pairwise(run))
     if cuts:
-        sentence += f", in stretches of neighbouring frames that meet training frames at {cuts} "
-        sentence += "place" if cuts == 1 else "places"
+        phrase += f", in runs of consecutive names that meet training images at {cuts} "
+        phrase += "place" if cuts == 1 else "places"
     elif any(len(run) > 1 for run in choice.runs):
-        sentence += ", with each run of related names on one side"
+        phrase += ", with each run of related names on one side"
     if any(map(choice.is_cut, copies)):
-        sentence += (
-            "; copies or tiles of one source had to go to both sides, so scores will flatter"
-        )
+        phrase += "; copies or tiles of one source had to go to both sides, so scores will flatter"
     elif grouped := sum(len(group) for group in copies if len(group) > 1):
-        sentence += f"; {grouped} copies and tiles stay with the others of their source"
+        phrase += f"; {grouped} copies and tiles stay with the others of their source"
     if missing := choice.missing():
-        sentence += f"; {', '.join(missing[:5])}{' and more' * (len(missing) > 5)} cannot be scored"
-    return f"{sentence}."
+        phrase += f"; {', '.join(missing[:5])}{' and more' * (len(missing) > 5)} cannot be scored"
+    return phrase

@@ -13,6 +13,7 @@ from .formats.files import IMAGES, by_stem
 from .formats.folder import LabelledFolder
 from .formats.fronts import FRONTS, half_turn_fault
 from .formats.labels import LabelledImage
+from .transforms.windows import RandomWindow
 
 #: Version 1.0 has the first 15, version 1.5 the first 16.
 DOTA_CLASSES = (
@@ -81,6 +82,12 @@ def check_heading_labels(model: Any, dataset: Any) -> None:
         return
     if fault := getattr(dataset, "heading_fault", None):
         raise InputError(fault)
+    steps = getattr(getattr(dataset, "pipeline", None), "transforms", ())
+    if any(isinstance(step, RandomWindow) and step.cut == "upright" for step in steps):
+        raise InputError(
+            'RandomWindow(cut="upright") would teach the objects that it cuts a wrong heading: '
+            'set cut="whole"'
+        )
     # Wrappers such as ConcatDataset and RepeatDataset keep their parts under these names.
     for part in (*getattr(dataset, "datasets", ()), getattr(dataset, "dataset", None)):
         if part is not None:

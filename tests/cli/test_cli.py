@@ -7,7 +7,6 @@ import pickle
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -128,23 +127,6 @@ def test_gpu_flags_without_a_gpu(flag, at_home, capsys):
 def test_another_models_checkpoint_is_refused(at_home, color_checkpoint, capsys):
     wider = COLOR_CONFIG.with_name("faster-rcnn_ci_digits.py")
     assert "cannot load" in refusal(capsys, "test", wider, color_checkpoint)
-
-
-def test_oriented_angle_sweep(at_home, oriented_checkpoint):
-    metric = "test_evaluator = dict(_delete_=True, type='equiplug.OrientedMetric')"
-    config = Path("sweep.py")
-    config.write_text(f"_base_ = {str(SCENES_CONFIG)!r}\n{metric}")
-    flags = ["--sweep", "angle", "--degrees", "0", "45", "--work-dir", "sweep"]
-    flags += ["--cfg-options", *FEW_IMAGES]
-    main(["test", str(config), str(oriented_checkpoint), *flags])
-    header, _, *rows = Path("sweep/sweep_angle.md").read_text().splitlines()
-    assert header == "| rotation | dota/mAP | dota/AP50 | dota/AP75 |"
-    assert [row.split()[1] for row in rows] == ["0", "45"]
-
-
-def test_angle_sweep_refuses_upright_boxes(at_home, color_checkpoint, capsys):
-    said = refusal(capsys, "test", COLOR_CONFIG, color_checkpoint, "--sweep", "angle")
-    assert "needs oriented boxes" in said
 
 
 @pytest.mark.parametrize(

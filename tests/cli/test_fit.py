@@ -106,6 +106,20 @@ def test_fine_tuning_starts_from_the_weights(run, tmp_path):
     assert json.loads((tmp_path / "more/metrics.json").read_text())["AP50"] > 40
 
 
+def test_the_angle_sweep_rotates_labels_with_their_images(run, tmp_path, capsys):
+    command = "test", run / "config.py", next(run.glob("checkpoints/*.pth")), "--work-dir", tmp_path
+    command += "--sweep", "angle", "--degrees", 0, 45, 90
+    if "angle_error" not in (run / "metrics.json").read_text():
+        assert "needs oriented boxes" in refusal(capsys, *command)
+        return
+    main(list(map(str, command)))
+    header, _, *rows = (tmp_path / "sweep_angle.md").read_text().splitlines()
+    column = header.split(" | ").index("dota/AP50")
+    upright, between, quarter = (float(row.split(" | ")[column]) for row in rows)
+    assert upright == quarter > 50
+    assert between > 40
+
+
 def test_a_finished_run_is_never_replaced(run, capsys):
     assert "holds a finished run" in refusal(capsys, "fit", run.parent, "--out", run)
 

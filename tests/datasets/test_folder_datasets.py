@@ -169,6 +169,16 @@ def test_heading_checks_see_through_wrappers(tmp_path):
     assert angle == pytest.approx(math.radians(30 - 90))
 
 
+def test_a_heading_refuses_windows_that_box_cut_objects_upright(tmp_path):
+    root, model = vehicles(tmp_path, [30, 150, 270]), torch.nn.Identity()
+    window = dict(type="equiplug.RandomWindow", size=32, cut="upright")
+    dataset = OrientedDataset(data_root=root, split="train", front="top", pipeline=[window])
+    check_heading_labels(model, dataset)
+    model.heading = True
+    with pytest.raises(InputError, match='set cut="whole"'):
+        check_heading_labels(model, dataset)
+
+
 def test_inspect_shows_difficulties_and_refuses_what_training_does(tmp_path, capsys):
     rows = DOTA.replace("car 0", "Type 1") + DOTA.replace("car 0", "Type 2")
     make(tmp_path, {"images/a.png": None, "annfiles/a.txt": rows})

@@ -95,7 +95,7 @@ def test_a_large_set_gives_some_300_images_from_several_videos():
 def test_the_smallest_sets():
     assert held([image("a.jpg", "car"), image("b.jpg", "car")]).sum() == 1
     *_, sentence = hold_out([image(f"a_tile{i}.jpg", "car") for i in range(10)])
-    assert "2 of 10" in sentence
+    assert "of the 10" in sentence
     assert "both sides" in sentence
     for images in ([image("a.jpg", "car")], [image("a.jpg", "car"), image("b.jpg", "bus")]):
         with pytest.raises(InputError, match=r"at least two|only one to show a class"):

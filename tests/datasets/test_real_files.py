@@ -220,5 +220,5 @@ def test_inspect(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert "1  carr  (is it 'Car'?)" in printed
     for skipped in ("labels without an image", "images without labels", "other files"):
-        assert f"Skipped 1 {skipped}" in printed
+        assert f"Skipped {skipped} (1)" in printed
     assert "holds no DOTA" in refusal(capsys, "data", "inspect", tmp_path / "dota/images")

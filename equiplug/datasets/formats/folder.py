@@ -56,7 +56,7 @@ class LabelledFolder:
     def describe_skipped(self) -> list[str]:
         """A line for each reason, with some examples."""
         return [
-            f"Skipped {len(names)} {reason}: {'; '.join(names[:3])}{'; ...' * (len(names) > 3)}"
+            f"Skipped {reason} ({len(names)}): {'; '.join(names[:3])}{'; ...' * (len(names) > 3)}"
             for reason, names in self.skipped.items()
         ]
 

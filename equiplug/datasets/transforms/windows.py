@@ -49,7 +49,7 @@ class RandomWindow(BaseTransform):
         on_object: The share of windows that are made to hold a random object.
         cut: How to label an object that the window cuts. It should match the data set's own rule.
             ``"whole"``: it keeps its box if its centre is in view. ``"upright"``: it gets the
-            upright box of what is in view, as in HIT-UAV, and loses any heading.
+            upright box of what is in view, as in HIT-UAV. That cannot train a heading.
         transforms: Steps that change the pixels alone. They run on the part of the image that the
             window shows, so their cost does not grow with the image.
     """
