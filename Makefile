@@ -7,20 +7,25 @@ RUN := env VIRTUAL_ENV="$(VENV)" PATH="$(VENV)/bin:$$PATH"
 KERNELS := $(wildcard csrc/*.* csrc/*/*.*) equiplug/ops/build.py
 
 COLOR := configs/color/faster-rcnn_ci_digits-quick.py
-ORIENTED := configs/oriented/oriented-rcnn_clifford_scenes-quick.py
 DEMO := work_dirs/demo
+MODEL := $(DEMO)/oriented/model.safetensors
 
 .PHONY: demo test test-install test-upstream test-gpu lint bench bench-gpu setup lock
 
 demo: setup | data/digits data/scenes
+	@rm -rf $(DEMO)
+	@echo "==> Fitting Clifford R-CNN, with a heading, to generated scenes"
+	@$(RUN) equiplug fit data/scenes --front top --minutes 1 --out $(DEMO)/oriented
+	@echo "==> Predicting with it"
+	@$(RUN) equiplug predict $(MODEL) data/scenes/val/images --out $(DEMO)/found
+	@echo "==> Exporting it"
+	@$(RUN) equiplug export $(MODEL) --out $(DEMO)/detector.onnx
 	@echo "==> Training the colour-invariant Faster R-CNN on coloured digits"
 	@$(RUN) tools/demo.sh $(COLOR) $(DEMO)/color
 	@echo "==> Rolling the colour channels of its test images"
 	@$(RUN) equiplug check $(COLOR) "$$(cat $(DEMO)/color/last_checkpoint)" \
 		--image data/digits/test --work-dir $(DEMO)/color >$(DEMO)/color/check.log 2>&1; \
 		status=$$?; tail -n 4 $(DEMO)/color/check.log; exit $$status
-	@echo "==> Training the Clifford Oriented R-CNN on generated scenes"
-	@$(RUN) tools/demo.sh $(ORIENTED) $(DEMO)/oriented
 
 # Two files at a time. Threads that spin while they wait would starve the other process.
 test: setup

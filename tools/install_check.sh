@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit with plain pip, from a wheel, an sdist and a git URL. Each time it trains
-# and predicts outside the checkout. The first run is killed and resumed.
+# and predicts outside the checkout. The first run is killed and resumed, and the wheel also fits,
+# predicts with and exports a model file.
 set -euo pipefail
 root=$(pwd) stack=$(python -c 'import site; print(site.getsitepackages()[0])')
 work=$(mktemp -d)
@@ -22,6 +23,10 @@ for source in "$work"/dist/*.whl "$work"/dist/*.tar.gz "git+file://$work/source"
   python -c "import equiplug; assert not equiplug.__file__.startswith('$root')"
   if [ ! -d data ]; then
     equiplug doctor
+    equiplug data scenes
+    equiplug fit data/scenes --front top --minutes 0.5 --out fitted
+    equiplug predict fitted/model.safetensors data/scenes/val/images --out fitted/found
+    equiplug export fitted/model.safetensors --out fitted/detector.onnx
     equiplug data digits
     equiplug train $config --work-dir run "${few[@]}" >log 2>&1 &
     until [ -f run/epoch_1.pth ]; do kill -0 $! && sleep 0.05 || exit 1; done
