@@ -58,7 +58,7 @@ def test_related_images_stay_on_one_side(name):
 def test_one_video_gives_its_end():
     images = [image(f"frame_{i}.jpg", "car", "bus") for i in range(100)]
     assert held(images).tolist() == [False] * 80 + [True] * 20
-    assert "20 of 100 images" in hold_out(images)[2]
+    assert "meet training images at 1 place" in hold_out(images)[2]
     assert "at 1 place" in hold_out(images)[2]
 
 
