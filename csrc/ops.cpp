@@ -5,6 +5,9 @@
 #define PLAN                                                                          \
   "Tensor[] entries, int[] blocks, Tensor[] input_transform, int[] window, " EPILOGUE \
   "int[] tile_sizes"
+#define FORM                                                                          \
+  "Tensor[] filters, int[] sizes, Tensor[] input_transform, int[] window, str epilogue, " \
+  "Tensor[] tables, float[] settings"
 
 TORCH_LIBRARY(equiplug, m) {
   m.def("analyse(Tensor x, Tensor[] stencil, int size, int stride, Tensor(a!) features) -> ()");
@@ -21,6 +24,19 @@ TORCH_LIBRARY(equiplug, m) {
   m.def(
       "fused_conv_backward(Tensor grad, Tensor x, Tensor weight, Tensor[] saved, bool needs_x, "
       "bool needs_weight, " PLAN ") -> (Tensor? grad_x, Tensor? grad_weight)");
+  m.def(
+      "expanded_conv(Tensor x, Tensor weight, Tensor? bias, Tensor[] kept, bool training, " FORM
+      ") -> (Tensor? out, Tensor? filters, Tensor? state)");
+  m.def(
+      "expanded_conv_backward(Tensor grad, Tensor x, Tensor weight, Tensor[] saved, "
+      "bool[3] needs, " FORM ") -> (Tensor? grad_x, Tensor? grad_weight, Tensor? grad_bias)");
+
+  m.def("mean_dots(Tensor a, Tensor b) -> Tensor");
+  m.def("vector_norm(Tensor x, Tensor weight, Tensor variance, float eps) -> Tensor");
+  m.def(
+      "vector_norm_backward(Tensor grad, Tensor x, Tensor weight, Tensor variance, float eps) "
+      "-> (Tensor grad_x, Tensor grad_weight)");
+  m.def("upsample(Tensor x, int[] size, float[] ratios, bool adjoint) -> Tensor");
 
   m.def("coset_pool(Tensor x, bool maximum, Tensor(a!) out) -> ()");
   m.def("coset_pool_backward(Tensor grad, Tensor? x, Tensor(a!) grad_x) -> ()");

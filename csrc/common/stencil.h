@@ -2,7 +2,7 @@
 // It is stored as a chain of sparse stages, whose tables come from equiplug/ops/fused/stencil.py.
 #pragma once
 
-#include "field.h"
+#include "rows.h"
 
 namespace equiplug {
 
@@ -25,6 +25,33 @@ struct Stage {
     for (int64_t i = int64_t(row) * width, end = i + width; i < end && weights[i] != 0; ++i) {
       visit(weights[i], Tap(taps[i]));
     }
+  }
+
+  // Adds a row to `sum`. `find` returns the address of a tap's value, or null for a zero.
+  template <int lanes, class Find>
+  EQUIPLUG_INLINE void add_row(int row, Lanes<Real, lanes>& sum, const Find& find) const {
+    const int64_t start = int64_t(row) * width;
+    int i = 0;
+    for (; i + 4 <= width; i += 4) {
+      if (!add_terms<4>(start + i, sum, find)) return;
+    }
+    if (width & 2) add_terms<2>(start + i, sum, find);
+    if (width & 1) add_terms<1>(start + width - 1, sum, find);
+  }
+
+  // Starts all the loads before it uses one, to overlap them. Says whether the row goes on.
+  template <int count, int lanes, class Find>
+  EQUIPLUG_INLINE bool add_terms(int64_t first, Lanes<Real, lanes>& sum, const Find& find) const {
+    using Values = Lanes<std::decay_t<decltype(*find(Tap(0)))>, lanes>;
+    Real weight[count];
+    Values values[count];
+    for (int i = 0; i < count; ++i) {
+      weight[i] = weights[first + i];
+      const auto* from = find(Tap(taps[first + i]));
+      values[i] = from && weight[i] != 0 ? Values::at(from) : Values{};
+    }
+    for (int i = 0; i < count; ++i) sum.add(weight[i], values[i]);
+    return weight[count - 1] != 0;
   }
 };
 

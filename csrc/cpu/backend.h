@@ -37,6 +37,9 @@ void visit(const Kernel& kernel, Extent size, bool along_channels = true) {
 }
 
 struct Backend {
+  static constexpr int64_t kBusyThreads = 1;
+
+  // This is the block-diagonal GEMM, with the functions of fused/blas_gemm.h.
   template <class T>
   using Gemm =
       std::conditional_t<kHasOneDnn && std::is_same_v<T, float>, PanelGemm, BlasGemm<Backend, T>>;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "../fused/blas_gemm.h"
+#include "../ops/expanded_conv.h"
 #include "../register.h"
 
 namespace equiplug::cuda {
@@ -37,8 +37,12 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 struct Backend {
-  template <class T>
-  using Gemm = BlasGemm<Backend, T>;
+  // An H100 holds about this many threads at once.
+  static constexpr int64_t kBusyThreads = 1 << 18;
+
+  static bool on_default_stream() {
+    return c10::cuda::getCurrentCUDAStream() == c10::cuda::getDefaultCUDAStream();
+  }
 
   template <class Kernel, class T>
   static void for_each_number(const Kernel& kernel, const Field<T>& out) {
@@ -67,6 +71,8 @@ struct Backend {
 TORCH_LIBRARY_IMPL(equiplug, CUDA, m) {
   register_layer_kernels<Backend>(m);
   register_site_kernels<Backend>(m);
+  m.impl("expanded_conv", &expanded_conv<Backend>);
+  m.impl("expanded_conv_backward", &expanded_conv_backward<Backend>);
 }
 
 }  // namespace equiplug::cuda

@@ -1,4 +1,4 @@
-// The block-diagonal GEMM by torch's BLAS, which runs on any device. Matrices are row-major.
+// The block-diagonal GEMM by torch's BLAS, which takes any dtype. Matrices are row-major.
 #pragma once
 
 #include <ATen/ops/baddbmm.h>

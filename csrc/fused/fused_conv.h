@@ -190,8 +190,7 @@ class FusedConv {
     const Workload workload{
         grid.count(), values * bytes,      forward_blocks.matrices, forward_blocks.memory * bytes,
         sums,         backward && !output, Gemm::relative_speed()};
-    return Gemm::kConcurrent ? TileSizes::for_workers(workload)
-                             : TileSizes::for_steps(workload, x.is_cpu());
+    return Gemm::kConcurrent ? TileSizes::for_workers(workload) : TileSizes::for_steps(workload);
   }
 
   Buffer<T> buffer(const Tiling& tiling, const Blocks& reader) const {

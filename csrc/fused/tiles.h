@@ -30,10 +30,9 @@ struct Workload {
 struct TileSizes {
   int64_t windows, workers;
 
-  // Each tile reads all the matrices, so it should be larger than they are. On a GPU, tiles only
-  // bound the memory, and small ones would waste time on launches.
-  static TileSizes for_steps(const Workload& load, bool cpu) {
-    const int64_t bytes = std::max(int64_t(cpu ? 8 : 512) << 20, 2 * load.matrix_bytes);
+  // Each tile reads all the matrices, so it should be larger than they are.
+  static TileSizes for_steps(const Workload& load) {
+    const int64_t bytes = std::max(int64_t(8) << 20, 2 * load.matrix_bytes);
     return {divide_up(bytes, load.window_bytes), 0};
   }
 

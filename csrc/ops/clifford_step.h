@@ -11,18 +11,20 @@ struct CliffordStep {
   using Real = real_t<T>;
   // The state holds the nearest bin with the difference of its neighbours' responses, and the
   // winning probe with 1 / |(conv0, conv2)|.
-  static constexpr int kTables = 1, kSettings = 4, kState = 2;
+  static constexpr int kTables = 1, kSettings = 5, kState = 2;
   // This is added to the probe's index where the length is negative.
   static constexpr int kBackwards = 4;
+  Products products;
   // The number of bins in a right angle.
   int quarter;
   Directions<Real> directions;
   Real min_cosine, threshold, per_angle;
   bool taylor, rectify;
 
-  // The settings are max_angle, threshold, taylor and rectify.
+  // The settings are max_angle, threshold, taylor, rectify and the count of products.
   CliffordStep(const Tensor& like, int64_t coefficients, TensorList tables, const double* settings)
-      : quarter(count_filters(coefficients, 1) - 1),
+      : products(coefficients, settings[4], 1),
+        quarter(products.filters - 1),
         directions(tables[0], like, 4 * quarter),
         // No cosine is under -2, whereas rounding can take one under -1.
         min_cosine(settings[0] < M_PI ? std::cos(settings[0]) : -2),
@@ -52,11 +54,10 @@ struct CliffordStep {
   template <class V>
   EQUIPLUG_INLINE void forward(Fiber<T> x, Fiber<T> out, Fiber<Real> state, bool training) const {
     const int bins = directions.bins;
-    const QuarterRotations<T> rotations{x, quarter + 1};
     V ring[kMaxProbes + 2], conv2[4];
     V* responses = ring + 1;  // responses[-1] and responses[bins] wrap around
-    for (int i = 0; i < quarter; ++i) rotations.respond(1 + i, responses + i, quarter);
-    rotations.respond(0, conv2, 1);
+    for (int i = 0; i < quarter; ++i) products.respond(x, 1 + i, responses + i, quarter);
+    products.respond(x, 0, conv2, 1);
     responses[-1] = responses[bins - 1];
     responses[bins] = responses[0];
 
@@ -97,7 +98,6 @@ struct CliffordStep {
     const V d_conv0 = -d_phi * inverse * conv.y, d_conv2 = d_phi * inverse * conv.x;  // Eq. 5.10
 
     const Index<V> before = directions.before(bin), after = directions.after(bin);
-    const QuarterRotations<T> rotations{grad_x, quarter + 1};
     V grads[4];
     for (int filter = 0; filter < quarter; ++filter) {
       for (int q = 0; q < 4; ++q) {
@@ -108,10 +108,10 @@ struct CliffordStep {
                                 : V{};
         if (filter == 0) grads[q] += probe == q ? d_conv0 : V{};
       }
-      rotations.collect(1 + filter, grads);
+      products.collect(grad_x, 1 + filter, grads);
     }
     for (int q = 0; q < 4; ++q) grads[q] = probe == q ? d_conv2 : V{};
-    rotations.collect(0, grads);
+    products.collect(grad_x, 0, grads);
   }
 
   template <class V>

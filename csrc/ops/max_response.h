@@ -9,21 +9,21 @@ namespace equiplug {
 template <class T>
 struct MaxResponse {
   using Real = real_t<T>;
-  static constexpr int kTables = 1, kSettings = 0, kState = 1;
-  int filters;
+  static constexpr int kTables = 1, kSettings = 1, kState = 1;
+  Products products;
   Directions<Real> directions;
 
-  MaxResponse(const Tensor& like, int64_t coefficients, TensorList tables, const double*)
-      : filters(count_filters(coefficients, 0)), directions(tables[0], like, 4 * filters) {}
+  MaxResponse(const Tensor& like, int64_t coefficients, TensorList tables, const double* settings)
+      : products(coefficients, settings[0], 0), directions(tables[0], like, 4 * products.filters) {}
 
   template <class V>
   EQUIPLUG_INLINE void forward(Fiber<T> x, Fiber<T> out, Fiber<Real> state, bool training) const {
-    const QuarterRotations<T> rotations{x, filters};
+    const int filters = products.filters;
     V best = {}, opposite = {};
     Index<V> winner = {};
     for (int filter = 0; filter < filters; ++filter) {
       V responses[4];
-      rotations.respond(filter, responses, 1);
+      products.respond(x, filter, responses, 1);
       for (int q = 0; q < 4; ++q) {
         const auto wins = replaces_maximum(responses[q], best);
         best = wins ? responses[q] : best;
@@ -40,11 +40,11 @@ struct MaxResponse {
   EQUIPLUG_INLINE void backward(
       const PolarGradient<V>& d, Fiber<Real> state, Fiber<T> grad_x) const {
     const auto winner = Tagged<V>::of(state, 0).tag;
-    const QuarterRotations<T> rotations{grad_x, filters};
+    const int filters = products.filters;
     for (int filter = 0; filter < filters; ++filter) {
       V grads[4];
       for (int q = 0; q < 4; ++q) grads[q] = winner == q * filters + filter ? d.length : V{};
-      rotations.collect(filter, grads);
+      products.collect(grad_x, filter, grads);
     }
   }
 };

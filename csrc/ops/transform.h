@@ -1,14 +1,13 @@
 // Analysis and synthesis by a stencil. The reference implementations are in
 // equiplug/ops/transform.py.
 //
-// The kernels here compute one stage at one site. The GPU runs the stages one after another, as
-// does the CPU in half precision. For float and double the CPU runs whole chains (cpu/chain.h).
+// The kernels here compute one row of one stage at one site. The GPU runs the stages one after
+// another, as does the CPU in half precision. Otherwise the CPU runs whole chains (cpu/chain.h).
 #pragma once
-
-#include <ATen/ops/empty.h>
 
 #include <functional>
 
+#include "../common/memory.h"
 #include "../common/stencil.h"
 
 namespace equiplug {
@@ -17,55 +16,72 @@ namespace equiplug {
 template <class T>
 using Transform = std::function<void(const Field<T>& pixels, const Field<T>& features)>;
 
-template <class T>
-struct Analyse {
-  Field<T> pixels, features;
-  Stage<real_t<T>> stage;
-  int stride;
+// Windows start `padding` pixels above and left of the image, which is zero beyond its edges.
+struct Window {
+  int height = 1, width = 1, stride = 1, padding = 0;
+};
 
-  template <class V>
-  EQUIPLUG_INLINE void run(Site at) const {
-    const T* window = pixels[{at.n, at.c, at.h * stride, at.w * stride}].data;
-    const Extent& step = pixels.step;
-    for (int f = 0; f < stage.rows; ++f) {
-      V sum = {};
-      stage.for_each_term(f, [&](auto weight, Tap tap) {
-        sum += weight * load<V>(window + tap.g * step.g + tap.y * step.h + tap.x * step.w);
-      });
-      features[at].set(f, sum);
-    }
+template <class Source, class Target = Source>
+struct Analyse {
+  using Real = real_t<Source>;
+  Field<Source> pixels;
+  Field<Target> features;
+  Stage<Real> stage;
+  Window window = {};
+  const Real* bias = nullptr;
+
+  template <int lanes>
+  EQUIPLUG_INLINE void run(Site at, int row) const {
+    const int64_t top = at.h * window.stride - window.padding;
+    const int64_t left = at.w * window.stride - window.padding;
+    const Source* corner = pixels[{at.n, at.c, top, left}].data;
+    const Extent &size = pixels.size, &step = pixels.step;
+    Lanes<Real, lanes> sum{};
+    if (bias) sum.add(bias + at.c, 1);
+    stage.add_row(row, sum, [&](Tap tap) {
+      const bool inside = uint32_t(top + tap.y) < uint32_t(size.h) &&
+          uint32_t(left + tap.x) < uint32_t(size.w);
+      return inside ? corner + tap.g * step.g + tap.y * step.h + tap.x * step.w : nullptr;
+    });
+    sum.write(features[at].data + row * features.step.g, features.step.c);
   }
 };
 
 // Each pixel gathers from the windows that cover it. That needs no atomics, so it is deterministic.
-template <class T>
+template <class Source, class Target = Source>
 struct Synthesise {
-  Field<T> features, pixels;
-  Stage<real_t<T>> stage;
-  int size, stride;
-  bool adds;
-  const T* bias;
+  using Real = real_t<Source>;
+  Field<Source> features;
+  Field<Target> pixels;
+  Stage<Real> stage;
+  Window window;
+  bool adds = false;
+  const Target* bias = nullptr;
 
-  template <class V>
-  EQUIPLUG_INLINE void run(Site at) const {
-    for (int g = 0; g < pixels.size.g; ++g) {
-      V sum = adds ? pixels[at].template get<V>(g) : bias ? load<V>(bias + at.c) : V{};
-      for_each_cover(at, size, size, stride, features.size, [&](Site window, int y, int x) {
-        const auto values = features[window];
-        stage.for_each_term((g * size + y) * size + x, [&](auto weight, Tap tap) {
-          sum += weight * values.template get<V>(tap.g);
-        });
+  template <int lanes>
+  EQUIPLUG_INLINE void run(Site at, int g) const {
+    Target* const to = pixels[at].data + g * pixels.step.g;
+    Lanes<Real, lanes> sum{};
+    if (adds) sum.add(to, pixels.step.c);
+    if (bias) sum.add(bias + at.c, 1);
+    const Site padded{at.n, at.c, at.h + window.padding, at.w + window.padding};
+    const auto gather = [&](Site cover, int y, int x) {
+      const Source* values = features[cover].data;
+      stage.add_row((g * window.height + y) * window.width + x, sum, [&](Tap tap) {
+        return values + tap.g * features.step.g;
       });
-      pixels[at].set(g, sum);
-    }
+    };
+    for_each_cover(padded, window.height, window.width, window.stride, features.size, gather);
+    sum.write(to, pixels.step.c);
   }
 };
 
-// Runs a chain with `Backend::for_each_number`, storing each stage's result in a tensor.
+// Runs a chain with `for_each_row`, storing each stage's result in a tensor.
 template <class Backend, class T>
-Transform<T> stage_by_stage(const Chain& chain) {
-  return [chain](const Field<T>& pixels, const Field<T>& features) {
+Transform<T> stage_by_stage(const Chain& chain, int padding = 0) {
+  return [chain, padding](const Field<T>& pixels, const Field<T>& features) {
     const auto options = chain.tables[0].options().dtype(c10::CppTypeToScalarType<T>::value);
+    const Window window{chain.size, chain.size, chain.stride, padding};
     const Extent n = features.size;
     const size_t last = chain.length() - 1;
     Field<T> source = chain.adjoint() ? features : pixels;
@@ -73,12 +89,9 @@ Transform<T> stage_by_stage(const Chain& chain) {
     for (size_t i = 0; i < last + !chain.adjoint(); ++i) {
       const auto stage = chain.stage<real_t<T>>(i);
       Field<T> target = features;
-      if (i < last) {
-        values[i % 2] = at::empty({n.n, n.h, n.w, stage.rows, n.c}, options);
-        target = values[i % 2].permute({0, 4, 3, 1, 2});
-      }
-      const int stride = chain.adjoint() || i > 0 ? 1 : chain.stride;
-      Backend::for_each_number(Analyse<T>{source, target, stage, stride}, target);
+      if (i < last) target = values[i % 2] = allocate({n.n, n.c, stage.rows, n.h, n.w}, options);
+      const Analyse<T> kernel{source, target, stage, chain.adjoint() || i > 0 ? Window{} : window};
+      for_each_row<Backend>(kernel, target, source);
       source = target;
     }
     if (!chain.adjoint()) return;
@@ -86,11 +99,10 @@ Transform<T> stage_by_stage(const Chain& chain) {
         source,
         pixels,
         chain.stage<real_t<T>>(last),
-        chain.size,
-        chain.stride,
+        window,
         chain.mode == Mode::kAdd,
         static_cast<const T*>(chain.bias)};
-    Backend::for_each_number(kernel, pixels);
+    for_each_row<Backend>(kernel, pixels, source);
   };
 }
 

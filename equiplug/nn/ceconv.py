@@ -1,5 +1,6 @@
 """Colour-equivariant convolution."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,8 +10,14 @@ from torch import Tensor, nn
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.constants import constant
 from ..ops.dense_conv import Convolution, Geometry, dense_conv
+from ..ops.expanded_conv import MAX_TABLE, Expansion
 from ..ops.filter_cache import FilterCache
+from ..ops.fused.stencil import MAX_SIZE
 from ..ops.group_conv import choose_form
+from ..ops.group_forms import at_each_tap, group_forms
+from ..ops.library import has_kernels, is_gpu
+from ..ops.precision import convolutions_round
+from ..ops.timed_forms import TimedForms
 from .actions import hue_matrix
 
 Size = int | tuple[int, int]
@@ -18,6 +25,35 @@ Size = int | tuple[int, int]
 
 def _hue_matrices(rotations: int) -> Tensor:
     return torch.stack([hue_matrix(step, rotations) for step in range(rotations)])
+
+
+def _lifting(
+    weight: Tensor, bias: Tensor | None, geometry: Geometry, rotations: int
+) -> Convolution:
+    shifts = constant(_hue_matrices, rotations, like=weight).to(weight.dtype)
+    # A matrix product would be rounded by TF32 or autocast before the convolution.
+    bank = (shifts[:, None, :, :, None, None] * weight.transpose(1, 2)).sum(dim=3).flatten(0, 1)
+    return dense_conv(bank, bias, geometry, rotations)
+
+
+@functools.lru_cache(maxsize=512)
+def _lifting_forms(
+    rotations: int,
+    size: tuple[int, int],
+    geometry: Geometry,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> TimedForms | None:
+    def dense() -> Expansion:
+        return Expansion(at_each_tap(_hue_matrices(rotations)[None], size), geometry)
+
+    def definition(x: Tensor, taps: Tensor, bias: Tensor | None) -> Tensor:
+        weight, bias = taps.to(dtype).view(-1, 3, 1, *size), bias if bias is None else bias.to(dtype)
+        return _lifting(weight, bias, geometry, rotations)(x.squeeze(1))
+
+    if rotations * (3 * math.prod(size)) ** 2 > MAX_TABLE or rotations > MAX_SIZE:
+        return None
+    return TimedForms([dense], torch.empty(0, dtype=dtype, device=device), definition)
 
 
 def _pair(value: Size, name: str, minimum: int = 1) -> tuple[int, int]:
@@ -110,12 +146,17 @@ class CEConv2d(nn.Module):
         check_covers(x, (down * (tall - 1) + 1, across * (wide - 1) + 1), self.padding)
         x = match_weight(x, weight)
         geometry = Geometry(self.stride, self.padding, self.dilation)
-        form = None if self.lifting else choose_form(x, weight, geometry, self.training)
         pointwise = self.pointwise_weight if self.separable else None
+        if is_gpu(x) and has_kernels(x) and (forms := self._gpu_forms(x, geometry)):
+            if self.lifting:  # The colours are the components of a single channel.
+                x, weight = x.unsqueeze(1), weight.transpose(1, 2)
+            taps = (weight if pointwise is None else weight * pointwise).flatten(2)
+            return forms(x, taps, self.bias, self._filter_cache)
+        form = None if self.lifting else choose_form(x, weight, geometry, self.training)
 
         def bind(weight: Tensor, pointwise: Tensor | None, bias: Tensor | None) -> Convolution:
             if form is None:
-                return dense_conv(self._lifted(weight), bias, geometry, self.out_rotations)
+                return _lifting(weight, bias, geometry, self.out_rotations)
             return form.bind(weight if pointwise is None else weight * pointwise, bias)
 
         convolve = self._filter_cache.get(
@@ -125,10 +166,13 @@ class CEConv2d(nn.Module):
             x = x.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
         return convolve(x)
 
-    def _lifted(self, weight: Tensor) -> Tensor:
-        shifts = constant(_hue_matrices, self.out_rotations, like=weight).to(weight.dtype)
-        # A matrix product would be rounded by TF32 or autocast before the convolution.
-        return (shifts[:, None, :, :, None, None] * weight.transpose(1, 2)).sum(dim=3).flatten(0, 1)
+    def _gpu_forms(self, x: Tensor, geometry: Geometry) -> TimedForms | None:
+        layer, dtype = (self.out_rotations, self.kernel_size, geometry), x.dtype
+        if self.lifting:
+            return _lifting_forms(*layer, dtype, x.device)
+        # Rounding the Fourier basis does not commute with a roll, so evaluation does without it.
+        exact = not self.training and convolutions_round(dtype)
+        return group_forms(*layer, exact, dtype, x.device)
 
     def extra_repr(self) -> str:
         return (

@@ -9,7 +9,8 @@ from ..ops.clifford_step import CliffordStep
 from ..ops.polar import check_bins
 from ..ops.rotated_responses import MaxResponse
 from .bases.orbits import OrbitBasis
-from .rotation_conv import Grid, Parts, RotationConv
+from .rotation_conv import RotationConv
+from .rotation_parts import Grid, Parts
 
 
 def _build_parts(like: Tensor, basis: OrbitBasis, grid: Grid, bins: int, step: tuple) -> Parts:

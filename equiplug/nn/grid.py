@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from ..ops.constants import constant
 from ..ops.layout import as_image, from_image
+from ..ops.upsample import Upsample
 
 
 def centring_box(x: Tensor, size: int, stride: int, padding: int = 0) -> tuple[int, int]:
@@ -62,17 +63,9 @@ def upsample(x: Tensor, size: Sequence[int]) -> Tensor:
 
     Nearest neighbours would favour one side. Stretching to an odd size would move the edges.
     """
-    image = as_image(x)
-    for dim, fine in zip((2, 3), size, strict=True):
-        coarse = image.shape[dim]
-        ratio = 2 ** round(math.log2(int(fine) / int(coarse)))
-        places = (torch.arange(fine, device=x.device) - (fine - 1) / 2) / ratio + (coarse - 1) / 2
-        places = places.clamp(0, coarse - 1)
-        pixels = image.movedim(1, 3)  # This copies whole pixels, which stay channels-last.
-        low, high = (pixels.index_select(dim - 1, p.long()) for p in (places, places.ceil()))
-        share = (places - places.floor()).to(x.dtype).view(-1, *[1] * (4 - dim))
-        image = low.lerp(high, share).movedim(3, 1)
-    return from_image(image, x.shape[2])
+    sides = zip(size, x.shape[3:], strict=True)
+    ratios = [2.0 ** round(math.log2(int(fine) / int(coarse))) for fine, coarse in sides]
+    return Upsample(x.shape[3:], size, ratios)(x)
 
 
 class CentredMaxPool2d(nn.Module):

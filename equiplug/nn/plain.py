@@ -9,7 +9,7 @@ from ..ops.dense_conv import Convolution, Geometry
 from ..ops.filter_cache import FilterCache
 from ..ops.fused.winograd import Winograd
 from ..ops.group_conv import choose_form
-from ..ops.library import has_kernels
+from ..ops.library import has_kernels, is_gpu
 from ..ops.torch_internals import is_autocast_enabled
 
 
@@ -32,7 +32,7 @@ class WinogradConv2d(nn.Conv2d):
 
     def _form(self, x: Tensor) -> Winograd | None:
         """Accepts only channels-last input, since the kernels' output is always channels-last."""
-        usual = has_kernels(x) and x.is_cpu and not is_autocast_enabled()
+        usual = has_kernels(x) and not is_gpu(x) and not is_autocast_enabled()
         if not usual or x.dim() != 4 or x.stride(1) != 1 or x.dtype != self.weight.dtype:
             return None
         geometry = Geometry((1, 1), (1, 1), (1, 1))

@@ -2,65 +2,27 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
 from ..ops.filter_cache import FilterCache
-from ..ops.fused.epilogue import Epilogue
 from ..ops.fused.gemm import cached_gemm
-from ..ops.fused.plan import Plan, fused_conv_reference
-from ..ops.fused.stencil import Stencil, averaged, stencil
-from ..ops.fused.windows import Windows
-from ..ops.library import has_kernels
+from ..ops.fused.plan import Plan
+from ..ops.library import has_kernels, is_gpu
 from .grid import centre_on_grid, centring_box
+from .rotation_forms import rotation_forms
+from .rotation_parts import Grid, Layer, Parts
 
 MAX_KERNEL_SIZE = 31
 #: Larger strides centre the image in a separate step, since a stride of s needs s x s stencils.
 _MAX_FUSED_BOX = 4
 
 
-class Grid(NamedTuple):
-    """Says where the windows lie. An average over a ``box`` of pixels centres them."""
-
-    size: int
-    stride: int
-    padding: int
-    box: tuple[int, int] = (1, 1)
-
-    def windows(
-        self, build: Callable, basis: Any, like: Tensor, spectrum: Stencil | None = None
-    ) -> Windows:
-        analysis = stencil(averaged, self.box, build, basis, like=like)
-        return Windows(analysis, self.stride, self.padding, spectrum, self.size)
-
-
-class Parts(NamedTuple):
-    windows: Windows
-    epilogue: Epilogue
-    #: These are further arguments for the basis's ``matrices`` and ``filter_transform``.
-    settings: tuple = ()
-
-
-class _Layer(NamedTuple):
-    """Describes a layer without its weights, as :meth:`RotationConv.convolve` is given it."""
-
-    build: Callable[..., Parts]
-    basis: Any
-    args: tuple
-
-    def reference(self, grid: Grid, x: Tensor, taps: Tensor, bias: Tensor | None) -> Tensor:
-        x, padding = centre_on_grid(x, grid.size, grid.stride, grid.padding)
-        centred = Grid(grid.size, grid.stride, padding)
-        windows, epilogue, settings = self.build(x, self.basis, centred, *self.args)
-        blocks = self.basis.matrices(taps.to(x.dtype), *settings)
-        return fused_conv_reference(x, windows, blocks, epilogue, bias)
-
-
 @functools.lru_cache(maxsize=512)
-def _plan(layer: _Layer, grid: Grid, dtype: torch.dtype, device: torch.device) -> Plan:
+def _plan(layer: Layer, grid: Grid, dtype: torch.dtype, device: torch.device) -> Plan:
     build, basis, args = layer
     like = torch.empty(0, dtype=dtype, device=device)
     windows, epilogue, settings = build(like, basis, grid, *args)
@@ -105,12 +67,16 @@ class RotationConv(nn.Module):
     ) -> Tensor:
         """Convolves by the parts that ``build(like, basis, grid, *args)`` returns."""
         weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
-        layer = _Layer(build, self.basis, args)
+        layer = Layer(build, self.basis, args)
         if not has_kernels(x):
             return layer.reference(Grid(size, stride, padding), x, self.taps(weight), bias)
         if stride > _MAX_FUSED_BOX:
             x, padding = centre_on_grid(x, size, stride, padding)
         grid = Grid(size, stride, padding, centring_box(x, size, stride, padding))
+        if is_gpu(x):
+            if forms := rotation_forms(layer, grid, self.in_channels % 8, x.dtype, x.device):
+                return forms(x, self.taps(weight), bias, self._filter_cache)
+            return layer.reference(grid, x, self.taps(weight), bias)
         plan = _plan(layer, grid, x.dtype, x.device)
         filters = self._filter_cache.get(
             lambda w: plan.gemm.filters(self.taps(w)), plan.gemm, weight

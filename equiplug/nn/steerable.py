@@ -9,7 +9,8 @@ from ..ops.constants import constant
 from ..ops.orientation import OrientationPooling, check_refine
 from ..ops.polar import check_bins
 from .bases.harmonics import SteerableBasis
-from .rotation_conv import Grid, Parts, RotationConv
+from .rotation_conv import RotationConv
+from .rotation_parts import Grid, Parts
 
 
 def _build_parts(like: Tensor, basis: SteerableBasis, grid: Grid, bins: int) -> Parts:

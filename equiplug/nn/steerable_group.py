@@ -12,12 +12,13 @@ from ..ops.fused.epilogue import OutputTransform
 from ..ops.fused.stencil import stencil
 from ..ops.fused.windows import Windows
 from ..ops.layout import as_image
-from ..ops.library import has_kernels, simd_lanes
+from ..ops.library import has_kernels, is_gpu, simd_lanes
 from ..ops.orientation import OrientationPooling, check_refine, max_orientation_pool
 from ..ops.polar import MAX_BINS
 from .bases.spectra import GroupBasis
 from .grid import centre_on_grid
-from .rotation_conv import Grid, Parts, RotationConv
+from .rotation_conv import RotationConv
+from .rotation_parts import Grid, Parts
 
 MAX_ORIENTATIONS = 64
 #: Above this many orientations times kernel size, a group convolution's tables take gigabytes.
@@ -104,7 +105,7 @@ class SteerableGroupConv2d(_SpectralConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.checked(x) if self.lifts else self.checked(x, self.orientations)
-        if not (has_kernels(x) and x.is_cpu and x.dtype == torch.float32 and self._is_narrow()):
+        if is_gpu(x) or not (has_kernels(x) and x.dtype == torch.float32 and self._is_narrow()):
             return self.convolve(x, _slice_parts, bias=self.bias)
         x, padding = centre_on_grid(x, self.kernel_size, self.stride, self.padding)
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ..ops.checks import check_int, check_tensor, match_weight
 from ..ops.constants import table_dtype
+from ..ops.vector_norm import rescale, vector_norm
 from ..ops.vectors import lengths, set_lengths
 
 
@@ -32,12 +33,11 @@ class VectorBatchNorm2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         check_tensor(x, "x", "N", self.num_features, 2, "H", "W")
         x = match_weight(x, self.weight)
-        variance = self.running_var
-        if self.training and x.numel():
-            variance = lengths(x.to(table_dtype(x.dtype))).square().mean(dim=(0, 2, 3))
-            self.running_var.lerp_(variance.detach().to(self.running_var.dtype), self.momentum)
-        scale = self.weight * (variance + self.eps).rsqrt()
-        return x * scale.to(x.dtype).view(-1, 1, 1, 1)
+        if not (self.training and x.numel()):
+            return rescale(x, self.weight, self.running_var, self.eps)
+        out, variance = vector_norm(x, self.weight, self.eps)
+        self.running_var.lerp_(variance.to(self.running_var.dtype), self.momentum)
+        return out
 
     def extra_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"

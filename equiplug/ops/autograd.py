@@ -41,8 +41,12 @@ class Op(ABC):
         if not has_kernels(x):
             return self.reference(x, *others)
         if needs_gradient(x, *others):
-            return _OpFunction.apply(self, x, *others)
+            return self.differentiable(x, *others)
         return self.forward((x, *others), training=False)[0]
+
+    def differentiable(self, *inputs: Tensor | None) -> Tensor:
+        """Runs the forward kernel, and records the backward one."""
+        return _OpFunction.apply(self, *inputs)
 
 
 class _OpFunction(torch.autograd.Function):

@@ -47,6 +47,10 @@ def check_covers(x: Tensor, window: Sequence[int], padding: Sequence[int] = (0, 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
     """Returns the dtype of a matrix product of ``x``, which autocast may have changed."""
+    if hasattr(torch, "get_autocast_dtype") and (x.is_cuda or x.is_cpu):  # This is quicker.
+        device = "cuda" if x.is_cuda else "cpu"
+        casts = x.dtype != torch.float64 and torch.is_autocast_enabled(device)
+        return torch.get_autocast_dtype(device) if casts else x.dtype
     empty = x.new_empty(0, 0)
     return torch.mm(empty, empty).dtype
 
@@ -60,4 +64,4 @@ def match_weight(x: Tensor, weight: Tensor) -> Tensor:
     dtype = compute_dtype(x)
     if dtype != compute_dtype(weight):
         raise TypeError(f"x must be {weight.dtype}, like the layer's weight, not {x.dtype}")
-    return x.to(dtype)
+    return x if x.dtype == dtype else x.to(dtype)

@@ -7,19 +7,18 @@ import torch
 from torch import Tensor
 
 from .constants import constant
-from .fused.epilogue import EpilogueArguments, VectorEpilogue
+from .fused.epilogue import EpilogueArguments
 from .polar import direction_table, tiny
-from .rotated_responses import PRODUCTS, rotated_responses, ties
+from .rotated_responses import OfProducts, rotated_responses, ties
 
 
 @dataclass(frozen=True)
-class CliffordStep(VectorEpilogue):
+class CliffordStep(OfProducts):
     """Takes the products of a filter that gives conv2, and then of ``bins / 4`` rotated filters.
 
     The filter for conv2 has its vectors, but not its grid, rotated by a right angle.
     """
 
-    bins: int
     max_angle: float
     threshold: float
     taylor: bool
@@ -27,7 +26,7 @@ class CliffordStep(VectorEpilogue):
 
     @property
     def coefficients(self) -> int:
-        return PRODUCTS * (self.bins // 4 + 1)
+        return self.products * (self.bins // 4 + 1)
 
     def reference(self, x: Tensor) -> Tensor:
         rotated = rotated_responses(x)
@@ -58,5 +57,5 @@ class CliffordStep(VectorEpilogue):
         return vectors.to(x.dtype)
 
     def arguments(self, like: Tensor) -> EpilogueArguments:
-        settings = [self.max_angle, self.threshold, float(self.taylor), float(self.rectify)]
-        return "clifford_step", [constant(direction_table, self.bins, like=like)], settings
+        settings = [self.max_angle, self.threshold, self.taylor, self.rectify, self.products]
+        return "clifford_step", [constant(direction_table, self.bins, like=like)], [*map(float, settings)]

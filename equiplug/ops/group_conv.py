@@ -1,4 +1,4 @@
-"""Convolution over space and a cyclic group, in whichever form is fastest for its shape.
+"""Convolution over space and a cyclic group, in the form that suits its shape on a CPU.
 
 It takes (N, C, G, H, W) and a (C', C, G, k, k) weight to (N, C', G, H', W'), and commutes with a
 roll of G. Each form's ``bind`` transforms a weight and a bias, and returns the convolution by them.
@@ -21,8 +21,7 @@ from .fourier import (
 )
 from .fused.winograd import BLOCKS, Winograd
 from .layout import as_image, from_image
-from .library import has_kernels
-from .precision import convolutions_use_tf32
+from .library import has_kernels, is_gpu
 
 # These are the costs of the steps, in units of one multiplication in a GEMM. They were fitted with
 # AVX2. With AVX-512, the form that they choose is 2% slower than the best on average.
@@ -32,8 +31,6 @@ _READ, _MAKE = 15, 61  # Reading a transformed weight, and making it with its gr
 _MATRIX = 1e4  # Starting one GEMM.
 # torch's convolution multiplies a weight's cost by a factor, and adds one per value and per call.
 _DENSE_WEIGHT, _DENSE_PIXEL, _DENSE_CALL = 2, 13, 3e6
-#: Launching both transforms on a GPU. This is an estimate, since no GPU has timed it.
-_LAUNCHES = 2e9
 
 
 @dataclass(frozen=True)
@@ -62,17 +59,13 @@ Form = Dense | Fourier | Winograd
 def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -> Form:
     """Returns the form with the lowest estimated cost.
 
-    Rounding the Fourier basis to TF32 or half precision does not commute with a roll, whereas
-    rounding the dense form does. So under those precisions only training leaves the dense form.
+    Rounding the Fourier basis to half precision does not commute with a roll, whereas rounding the
+    dense form does. So in half precision only training leaves the dense form.
     """
-    if not has_kernels(x):
+    rounded = x.dtype in (torch.float16, torch.bfloat16)
+    if not has_kernels(x) or is_gpu(x) or (rounded and not training):
         return Dense(geometry)
-    dtype, cpu = x.dtype, x.is_cpu
-    tf32 = not cpu and dtype == torch.float32 and convolutions_use_tf32()
-    rounded = dtype in (torch.float16, torch.bfloat16) or tf32
-    if rounded and not training:
-        return Dense(geometry)
-    return _cheapest(x.shape, weight.shape, geometry, training, cpu, rounded)
+    return _cheapest(x.shape, weight.shape, geometry, training, rounded)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -81,8 +74,7 @@ def _cheapest(
     weight: torch.Size,
     geometry: Geometry,
     training: bool,
-    cpu: bool,
-    rounded: bool,
+    rounded: bool
 ) -> Form:
     images, inputs, rotations, *sides = shape
     outputs, size = weight[0], weight[3:]
@@ -117,13 +109,13 @@ def _cheapest(
     }
     square = all(a == b for a, b in (size, *geometry))
     small = size[0] <= 7 and rotations <= 16  # The tables grow with the square of both.
-    if cpu and not rounded and square and small and geometry.dilation == (1, 1):
+    if not rounded and square and small and geometry.dilation == (1, 1):
         layout = size[0], geometry.stride[0], geometry.padding[0]
         costs[Winograd(1, *layout)] = fused(1, products, taps)
         for block in BLOCKS if layout[:2] == (3, 1) else ():
             costs[Winograd(block, *layout)] = fused(block, products * (block + 2) ** 2, 1)
     else:
-        calls = 10 * _DENSE_CALL if cpu else _LAUNCHES
+        calls = 10 * _DENSE_CALL
         costs[Fourier(geometry)] = by_torch(products * taps, outputs) + pixels * spectra + calls
     return min(costs, key=costs.__getitem__)
 

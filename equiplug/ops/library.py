@@ -19,6 +19,8 @@ from .torch_internals import is_compiling, is_transform_active
 _thread = threading.local()
 _log = logging.getLogger("equiplug")
 SOURCES = carried("csrc")
+#: Tests set this when they have loaded the CUDA backend, compiled for the host.
+CPU_PLAYS_GPU = False
 
 
 @contextmanager
@@ -37,7 +39,12 @@ def has_kernels(x: Tensor) -> bool:
         return False
     if getattr(_thread, "wants_reference", False):
         return False
-    return _serves("cpu" if x.is_cpu else x.device.type)
+    return _serves("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
+
+
+def is_gpu(x: Tensor) -> bool:
+    """Whether layers take the forms that suit a GPU."""
+    return x.is_cuda or CPU_PLAYS_GPU
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
@@ -81,10 +88,14 @@ def _loads() -> bool:
     return True
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "equiplug"
+
+
 @functools.cache
 def library_path() -> Path:
     """Loads the kernels, compiling them if need be, and returns the path of their library."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "equiplug"
+    cache = cache_folder()
     cuda, cpu = Recipe(SOURCES, cuda=True), Recipe(SOURCES, cuda=False)
 
     def load_existing(recipe: Recipe) -> Path | None:

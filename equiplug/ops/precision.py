@@ -4,13 +4,16 @@
 newer setting always reflects the older one.
 """
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torch.backends import cudnn
+import torch
+from torch.backends import cuda, cudnn
 
 
+@functools.cache
 def _switch() -> tuple[Any, str, Any, Any]:
     """Returns the switch's owner and name, and its values for on and for off."""
     if hasattr(cudnn, "conv"):
@@ -21,6 +24,17 @@ def _switch() -> tuple[Any, str, Any, Any]:
 def convolutions_use_tf32() -> bool:
     owner, name, on, _ = _switch()
     return getattr(owner, name) == on
+
+
+def convolutions_round(dtype: torch.dtype) -> bool:
+    """Whether a GPU's convolutions round their factors to less than float32."""
+    return convolutions_use_tf32() if dtype == torch.float32 else dtype != torch.float64
+
+
+def products_use_tf32() -> bool:
+    if hasattr(cudnn, "conv"):
+        return cuda.matmul.fp32_precision == "tf32"
+    return cuda.matmul.allow_tf32
 
 
 @contextmanager

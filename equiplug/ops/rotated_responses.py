@@ -10,7 +10,7 @@ Re Z_0, Re Z_2 and the three that Gauss's trick needs for U. Together they cost 
 responses would.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -41,15 +41,28 @@ def ties(responses: Tensor, winner: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class MaxResponse(VectorEpilogue):
-    """Makes a vector from the largest of ``bins`` responses, if positive, and its angle."""
+class OfProducts(VectorEpilogue):
+    """An epilogue that reads the responses of ``bins`` rotated filters from their products."""
 
     bins: int
+    #: The kernels also take four: Re Z_0, Re Z_2, and both parts of U.
+    products: int = field(default=PRODUCTS, kw_only=True)
+
+    def absorbed(self, filters: Tensor) -> tuple[Tensor, "OfProducts"]:
+        """A quarter turn only permutes and negates these four, so rounding commutes with it."""
+        z0, z2, first, second, third = filters.chunk(PRODUCTS)
+        return torch.cat([z0, z2, first + second, third - first + second]), replace(self, products=4)
+
+
+@dataclass(frozen=True)
+class MaxResponse(OfProducts):
+    """Makes a vector from the largest of ``bins`` responses, if positive, and its angle."""
+
     state_size = 1
 
     @property
     def coefficients(self) -> int:
-        return PRODUCTS * self.bins // 4
+        return self.products * self.bins // 4
 
     def reference(self, x: Tensor) -> Tensor:
         responses = rotated_responses(x).flatten(2, 3)
@@ -59,4 +72,4 @@ class MaxResponse(VectorEpilogue):
         return (length * along).to(x.dtype)
 
     def arguments(self, like: Tensor) -> EpilogueArguments:
-        return "max_response", [constant(direction_table, self.bins, like=like)], []
+        return "max_response", [constant(direction_table, self.bins, like=like)], [self.products]

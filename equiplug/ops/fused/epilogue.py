@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
 from ..autograd import Gradients, Op
@@ -29,6 +30,10 @@ class Epilogue(ABC):
 
     @abstractmethod
     def arguments(self, like: Tensor) -> EpilogueArguments: ...
+
+    def absorbed(self, filters: Tensor) -> tuple[Tensor, "Epilogue | None"]:
+        """Moves what is linear into the coefficients' filters, and returns those and the rest."""
+        return filters, self
 
 
 class VectorEpilogue(Epilogue, Op):
@@ -67,3 +72,6 @@ class OutputTransform(Epilogue):
 
     def arguments(self, like: Tensor) -> EpilogueArguments:
         return "output_transform", *self.windows.arguments()
+
+    def absorbed(self, filters: Tensor) -> tuple[Tensor, None]:
+        return torch.tensordot(self.windows.stencil.basis.flatten(1).T, filters, dims=1), None

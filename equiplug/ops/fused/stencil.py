@@ -43,6 +43,13 @@ def stencil(build: Callable[..., Tensor | Sequence[Tensor]], *args: Any, like: T
     return _cached(build, args, table_dtype(like.dtype), like.device)
 
 
+def tabulated(stages: Tensor | Sequence[Tensor], like: Tensor) -> Stencil:
+    """Returns the stencil of a float64 basis or of its stages, without caching it."""
+    stages, dtype = _as_bases(stages), table_dtype(like.dtype)
+    tables = kernel_tables(stages, stages, dtype, like.device)
+    return Stencil(_product(stages).to(like.device, dtype), tables)
+
+
 def stencil_of(basis: Tensor, like: Tensor) -> Stencil:
     """Tabulates a basis that may differ on the next call, without ever waiting for a GPU."""
     basis = basis.to(table_dtype(like.dtype)).contiguous()
@@ -110,9 +117,7 @@ def _basis(build: Callable, *args: Any) -> Tensor:
 @functools.lru_cache(maxsize=512)
 def _cached(build: Callable, args: tuple, dtype: torch.dtype, device: torch.device) -> Stencil:
     with building_tables():
-        stages = _as_bases(build(*args))
-        tables = kernel_tables(stages, stages, dtype, device)
-        return Stencil(_product(stages).to(device, dtype), tables)
+        return tabulated(build(*args), torch.empty(0, dtype=dtype, device=device))
 
 
 def _adjoint(table: Tensor) -> Tensor:
@@ -121,7 +126,7 @@ def _adjoint(table: Tensor) -> Tensor:
 
 def _terms(table: Tensor, width: int | None = None) -> tuple[Tensor, Tensor]:
     """Returns each row's first ``width`` weights, with the zeros sorted last, and their taps."""
-    weights, size = table.flatten(1), table.shape[2]
+    weights, (rows, columns) = table.flatten(1), table.shape[2:]
     order = (weights == 0).to(torch.uint8).argsort(dim=1, stable=True)[:, :width]
-    taps = order // math.prod(table.shape[2:]) << 16 | order // size % size << 8 | order % size
+    taps = order // (rows * columns) << 16 | order // columns % rows << 8 | order % columns
     return weights.gather(1, order).contiguous(), taps.int().contiguous()
