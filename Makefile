@@ -10,7 +10,7 @@ COLOR := configs/color/faster-rcnn_ci_digits-quick.py
 DEMO := work_dirs/demo
 MODEL := $(DEMO)/oriented/model.safetensors
 
-.PHONY: demo test test-install test-upstream test-gpu lint bench bench-gpu setup lock
+.PHONY: demo test test-install test-upstream test-gpu lint bench bench-gpu gpu-report setup lock
 
 demo: setup | data/digits data/scenes
 	@rm -rf $(DEMO)
@@ -34,20 +34,16 @@ test: setup
 test-install: setup
 	$(RUN) tools/install_check.sh
 
-# The two GPU targets run in the Python that they find, and set nothing up. They need no mm* package.
+# The GPU targets run in the Python that they find, and set nothing up. They need no mm* package.
+gpu-report:
+	PYTHONPATH="$(CURDIR):$$PYTHONPATH" $(PYTHON) benchmarks/gpu_report.py
+
 test-gpu:
 	$(PYTHON) -c 'import torch; assert torch.cuda.is_available(), "torch finds no GPU"'
 	$(PYTHON) -m pytest tests/ops tests/nn --ignore tests/ops/test_build.py
-	for tool in memcheck racecheck; do \
-		PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			$(PYTHON) -m pytest tests/ops/test_gpu.py -k repeats || exit; \
-	done
 
 bench-gpu:
-	for precision in "" --bfloat16; do \
-		PYTHONPATH=. $(PYTHON) benchmarks/gpu.py $$precision && \
-		PYTHONPATH=. $(PYTHON) benchmarks/layers.py --device cuda $$precision || exit; \
-	done
+	PYTHONPATH="$(CURDIR):$$PYTHONPATH" $(PYTHON) benchmarks/gpu_layers.py
 
 # The colour half on OpenMMLab's last releases. Needs micromamba.
 test-upstream: .venv-upstream/.ready

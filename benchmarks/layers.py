@@ -231,17 +231,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--contiguous", action="store_true", help="give ours contiguous input")
     parser.add_argument("--seconds", type=float, default=0.4, help="spent on a figure, at least")
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--bfloat16", action="store_true", help="run both sides under autocast")
     args = parser.parse_args()
     torch.manual_seed(0)
-    torch.set_default_device(args.device if args.device != "cpu" else None)
-    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
-    precision = (
-        torch.autocast(args.device, torch.bfloat16) if args.bfloat16 else contextlib.nullcontext()
-    )
-    with precision:
-        print(f"torch {torch.__version__}, {args.device}, {torch.get_num_threads()} threads")
+    with torch.autocast("cpu", torch.bfloat16) if args.bfloat16 else contextlib.nullcontext():
+        print(f"torch {torch.__version__}, {torch.get_num_threads()} threads")
         print(f"Peak: {machine_rate() / 1e9:.0f} GFLOP/s")
         for name in args.only:
             if name == "growth":

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 import torch.nn.functional as F
@@ -26,7 +26,10 @@ class ExpandedGroupConv(nn.Module):
         self.weight = nn.Parameter(weight.detach().clone())
         self.bias = nn.Parameter(weight.new_zeros(len(weight)))
         self.geometry, self.layout = (stride, padding), layout
-        self.expanded = [part.detach() for part in self.expand()]
+
+    @cached_property
+    def expanded(self) -> list[Tensor]:
+        return [part.detach() for part in self.expand()]
 
     def expand(self) -> tuple[Tensor, Tensor]:
         rolled = [self.weight.roll(g, dims=2) for g in range(self.weight.shape[2])]
@@ -126,6 +129,10 @@ class R2Conv(nn.Module):
         twin = copy.copy(self)
         twin.exported = (copy.deepcopy(self.exported[0]).to(memory_format=layout),)
         return twin
+
+    def to(self, device: torch.device) -> "R2Conv":
+        self.exported[0].to(device)
+        return super().to(device)
 
     def train(self, mode: bool = True) -> "R2Conv":
         self.training = mode  # e2cnn's own eval() would expand the filters on every call

@@ -55,13 +55,15 @@ def race(jobs: Sequence[Job], budget: float, least: int = REPEATS) -> list[float
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
 
+def wait_for_turn(waits: bool) -> None:
+    """Lets the GPU's report prepare its benchmarks side by side, and time them one by one."""
+    if waits:
+        torch.zeros(1, device="cuda")
+        input()
+
+
 def peak_megabytes(job: Job) -> float:
     """The most that torch holds for the job at once."""
-    if torch.cuda.is_initialized():
-        before = torch.cuda.memory_allocated()
-        torch.cuda.reset_peak_memory_stats()
-        job()
-        return (torch.cuda.max_memory_allocated() - before) / 1e6
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
         job()
     events = [event for event in profile.kineto_results.events() if event.name() == "[memory]"]

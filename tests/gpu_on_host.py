@@ -15,6 +15,7 @@ from equiplug.ops import build, library
 #: What the backend uses of CUDA.
 RUNTIME = """
 #include <torch/library.h>
+#define __host__
 #define __device__
 #define __global__
 #define __launch_bounds__(threads)
@@ -24,10 +25,10 @@ namespace c10::cuda {
 int getCurrentCUDAStream() { return 0; }
 int getDefaultCUDAStream() { return 0; }
 }
-// Three blocks at most, so that threads take several sites. Last first, since no order is promised.
+// The last thread goes first, since a GPU promises no order.
 template <class Kernel>
 void walk(unsigned blocks, unsigned threads, int, int, const Kernel& kernel) {
-  gridDim.x = std::min(blocks, 3u);
+  gridDim.x = blocks;
   for (blockIdx.x = gridDim.x; blockIdx.x--;)
     for (threadIdx.x = threads; threadIdx.x--;) kernel();
 }
@@ -36,7 +37,12 @@ void walk(unsigned blocks, unsigned threads, int, int, const Kernel& kernel) {
 
 
 def source():
-    text = (library.SOURCES / "cuda/backend.cu").read_text().replace(", CUDA, m)", ", CPU, m)")
+    layers, boxes = ((library.SOURCES / "cuda" / x).read_text() for x in ("backend.cu", "boxes.cu"))
+    # A loop cannot wait at a barrier, so blocks that have one get a single thread.
+    boxes = re.sub(r"kThreads = \d+", "kThreads = 1", boxes).replace("kThreads", "kBoxThreads")
+    # With few blocks, each thread takes several sites.
+    layers = re.sub(r"kMaxBlocks = [^;]+", "kMaxBlocks = 3", layers)
+    text = (layers + boxes).replace(", CUDA, m)", ", CPU, m)")
     text = re.sub(r"#include <c10/cuda/.*", "", text)
     launch = r"(\S+)<<<(.*?)>>>(\(.*?\));"
     return RUNTIME + re.sub(launch, r"walk(\2, [&] { \1\3; });", text, flags=re.S)

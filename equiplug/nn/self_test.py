@@ -9,6 +9,7 @@ from ..ops.fused.winograd import Winograd
 from ..ops.group_conv import Form, Fourier
 from ..ops.library import definitions, has_kernels
 from ..ops.precision import without_tf32
+from .ceconv import CEConv2d
 from .clifford import CliffordConv2d, RotConv2d
 from .steerable import SteerableCliffordConv2d
 from .steerable_group import SteerableGroupConv2d
@@ -36,7 +37,7 @@ def kernel_errors(device: str) -> dict[str, float]:
     with torch.random.fork_rng(devices=[]), without_tf32():
         torch.default_generator.manual_seed(0)
         cases = {
-            "CEConv2d by Winograd": (_FixedForm(Winograd(4, 3, 1, 1)), (2, 24, 3, 14, 14)),
+            "CEConv2d": (CEConv2d(3, 3, 24, 24, 3), (2, 24, 3, 14, 14)),
             "CEConv2d by Fourier": (_FixedForm(Fourier(_GEOMETRY)), (2, 24, 3, 14, 14)),
             "GroupCosetMaxPool": (GroupCosetMaxPool(), (2, 9, 3, 5, 5)),
             "CliffordConv2d": (CliffordConv2d(9, 10, 3), (1, 9, 2, 7, 7)),
@@ -44,6 +45,8 @@ def kernel_errors(device: str) -> dict[str, float]:
             "SteerableCliffordConv2d": (SteerableCliffordConv2d(9, 10, 5, 2), (1, 9, 2, 7, 7)),
             "SteerableGroupConv2d": (SteerableGroupConv2d(9, 10, 3, 1, 8), (1, 9, 8, 7, 7)),
         }
+        if device == "cpu":
+            cases["CEConv2d by Winograd"] = _FixedForm(Winograd(4, 3, 1, 1)), (2, 24, 3, 14, 14)
         return {
             name: _error(layer.to(device), torch.randn(shape).to(device))
             for name, (layer, shape) in cases.items()

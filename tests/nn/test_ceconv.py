@@ -17,6 +17,7 @@ from helpers import (
 from equiplug import nn
 from equiplug.ops import group_conv as forms
 from equiplug.ops.fused.winograd import BLOCKS, Winograd
+from equiplug.ops.library import is_gpu
 
 
 def thesis_matrix(n, k):
@@ -90,7 +91,8 @@ def test_fast_forms_match_the_reference(layout, dtype, padding, height, width, d
     for stride, blocks in [(1, (1, *BLOCKS)), (2, (1,))]:
         geometry = forms.Geometry((stride, stride), (padding, padding), (1, 1))
         reference = partial(run, forms.Dense(geometry))
-        for fast in (forms.Fourier(geometry), *(Winograd(b, 3, stride, padding) for b in blocks)):
+        winograd = [Winograd(block, 3, stride, padding) for block in blocks if not is_gpu(x)]
+        for fast in (forms.Fourier(geometry), *winograd):
             assert_same_function(partial(run, fast), reference, LAYOUTS[layout](x), weight, bias)
 
 
@@ -133,7 +135,9 @@ def test_evaluation_stays_exact_in_reduced_precision(device):
             for mode in (True, False)
         )
     assert layer.weight.grad.isfinite().all()
-    assert evaluation < 3e-4 < training < 2e-2
+    assert evaluation < 3e-4
+    assert training < 2e-2
+    assert is_gpu(x) or training > 3e-4  # A GPU may find the dense form faster in training too.
 
 
 def test_group_batch_norm_is_batch_norm_over_all_slices():

@@ -5,8 +5,15 @@ import torch
 from helpers import relative_error
 
 from equiplug import nn
+from equiplug.nn.grid import BlurPool2d, upsample
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+class Upsample(torch.nn.Module):
+    def forward(self, x):
+        return upsample(x, (47, 48))
+
 
 LAYERS = {
     "ceconv": (lambda: nn.CEConv2d(3, 3, 256, 256, 3, padding=1), (256, 3)),
@@ -15,6 +22,12 @@ LAYERS = {
     "rotconv": (lambda: nn.RotConv2d(16, 16, 5), (16, 2)),
     "steerable": (lambda: nn.SteerableCliffordConv2d(16, 16, 5, 2), (16, 2)),
     "group": (lambda: nn.SteerableGroupConv2d(16, 16, 3, 1, 8), (16, 8)),
+    "strided": (lambda: nn.SteerableGroupConv2d(3, 5, 3, 1, 8, stride=2), (3, 8)),
+    "pool": (lambda: nn.CliffordOrientationPool(16, 16, 8), (16, 8)),
+    "norm": (lambda: nn.VectorBatchNorm2d(16), (16, 2)),
+    "group_norm": (lambda: nn.GroupBatchNorm2d(16), (16, 8)),
+    "blur": (BlurPool2d, (16, 8)),
+    "upsample": (Upsample, (16, 2)),
 }
 
 
@@ -39,6 +52,19 @@ def test_repeats_exactly(step, monkeypatch):
         assert all(map(torch.equal, step(), step()))
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_never_waits_for_the_device_after_the_first_call(step, autocast):
+    """That call runs every form, so the GPU's report runs this under compute-sanitizer too."""
+    with torch.autocast("cuda", enabled=autocast):
+        step()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            results = step()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    assert results[0].isfinite().all()
 
 
 def test_is_captured_in_a_graph_on_another_stream(step):

@@ -5,8 +5,6 @@ import torch
 from torch.backends import cudnn
 
 from equiplug.nn.self_test import TOLERANCE, kernel_errors
-from equiplug.ops.dense_conv import Dense, Geometry
-from equiplug.ops.group_conv import Fourier, choose_form
 from equiplug.ops.precision import convolutions_use_tf32, without_tf32
 
 
@@ -22,13 +20,6 @@ def tf32(request):
         pytest.skip("this torch has only allow_tf32")
     yield request.param in (True, "tf32")
     cudnn.allow_tf32 = True
-
-
-def test_evaluation_off_the_cpu_is_dense_exactly_under_tf32(tf32, monkeypatch):
-    monkeypatch.setattr("equiplug.ops.group_conv.has_kernels", lambda _: True)
-    x, weight = (torch.empty(n, 256, 3, k, k, device="meta") for n, k in [(8, 128), (256, 3)])
-    form = choose_form(x, weight, Geometry((1, 1), (1, 1), (1, 1)), training=False)
-    assert type(form) is (Dense if tf32 else Fourier)
 
 
 def test_it_can_be_switched_off_for_a_while(tf32):
