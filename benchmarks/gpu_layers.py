@@ -19,7 +19,7 @@ from equiplug.ops.precision import without_tf32
 
 #: Calls follow each other as they do in a network, so launches overlap with the device's work.
 CALLS = 8
-CPU_SUITES = "ceconv3 ceconv6 clifford rotconv steerable group8 coset awkward others".split()
+LEFT_OUT = "ceconv8", "group16", "plain"
 
 
 def suites() -> Iterator[tuple[str, list[Case]]]:
@@ -32,9 +32,9 @@ def suites() -> Iterator[tuple[str, list[Case]]]:
     if find_spec("e2cnn"):
         stages = [(2, c, c, 3, 1, side) for c, side in [(16, 256), (32, 128), (64, 64), (96, 32)]]
         yield "SteerableGroupConv2d, at DOTA's sizes", [group_case(8, *shape) for shape in stages]
-    for name in CPU_SUITES:
-        if find_spec("e2cnn") or not name.startswith("group"):
-            yield SUITES[name][0], list(SUITES[name][1])
+    for name, (title, cases) in SUITES.items():
+        if name not in LEFT_OUT and (find_spec("e2cnn") or not name.startswith("group")):
+            yield title, list(cases)
 
 
 def microseconds(case: Case, make: Callable[..., Job], device: torch.device) -> tuple[float, float]:

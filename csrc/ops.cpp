@@ -5,7 +5,7 @@
 #define PLAN                                                                          \
   "Tensor[] entries, int[] blocks, Tensor[] input_transform, int[] window, " EPILOGUE \
   "int[] tile_sizes"
-#define FORM                                                                          \
+#define FORM                                                                              \
   "Tensor[] filters, int[] sizes, Tensor[] input_transform, int[] window, str epilogue, " \
   "Tensor[] tables, float[] settings"
 

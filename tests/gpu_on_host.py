@@ -51,7 +51,9 @@ def source():
 def compiled():
     text = source()
     key = build.Recipe(library.SOURCES, cuda=False).stem + text
-    path = library.cache_folder() / f"gpu_on_host_{hashlib.sha256(key.encode()).hexdigest()[:12]}.so"
+    path = (
+        library.cache_folder() / f"gpu_on_host_{hashlib.sha256(key.encode()).hexdigest()[:12]}.so"
+    )
     if not path.is_file():
         path.parent.mkdir(parents=True, exist_ok=True)
         folders = [library.SOURCES / "cuda", *cpp_extension.include_paths()]

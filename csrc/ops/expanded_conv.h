@@ -13,10 +13,9 @@
 #include "filter_bank.h"
 
 // Both passes take these arguments, which come from `ExpandedConv` in that file.
-#define EQUIPLUG_FORM                                                                  \
-  TensorList filters, at::IntArrayRef sizes, TensorList input_transform,               \
-      at::IntArrayRef window, std::string name, TensorList tables,                     \
-      at::ArrayRef<double> settings
+#define EQUIPLUG_FORM                                                                            \
+  TensorList filters, at::IntArrayRef sizes, TensorList input_transform, at::IntArrayRef window, \
+      std::string name, TensorList tables, at::ArrayRef<double> settings
 
 namespace equiplug {
 
@@ -72,7 +71,8 @@ class ExpandedConv {
   std::optional<Epilogue<T>> step;
 
  public:
-  // `sizes` lists the bank's five, then pairs for the stride, the padding and the dilation.
+  // `sizes` lists the bank's five, pairs for the stride, the padding and the dilation, and whether
+  // a 1x1 convolution runs as a GEMM.
   ExpandedConv(const Tensor& x, const Tensor& weight, EQUIPLUG_FORM)
       : x(x),
         bank(weight, filters, sizes.slice(0, 5)),
@@ -174,28 +174,25 @@ class ExpandedConv {
     return as_image(values);
   }
 
-  Tensor by_group(const Tensor& image) const {
-    const int64_t width = image.size(1) / bank.groups;
-    return image.as_strided(
-        {bank.groups, image.numel() / image.size(1), width}, {width, image.size(1), 1});
+  // Views a channels-last image as one matrix for each group, with a row for each pixel.
+  Tensor rows_of(const Tensor& image) const {
+    const int64_t pixel = image.size(1), width = pixel / bank.groups;
+    return image.as_strided({bank.groups, image.numel() / pixel, width}, {width, pixel, 1});
   }
-  Tensor matrices(const Tensor& filters) const {
-    const int64_t rows = filters.size(0) / bank.groups, width = filters.size(1);
-    return filters.as_strided({bank.groups, rows, width}, {rows * width, width, 1});
-  }
-  Tensor like(const Tensor& image, int64_t c) const {
-    const auto n = image.sizes();
-    return at::empty_strided(
-        {n[0], c, n[2], n[3]}, {n[2] * n[3] * c, 1, n[3] * c, c}, image.options());
+
+  // Convolves by 1x1 filters or by their transpose. cuBLAS may do that faster than cuDNN.
+  Tensor multiply(const Tensor& image, const Tensor& filters, bool adjoint) const {
+    const Tensor matrices = filters.view({bank.groups, -1, filters.size(1)});
+    const int64_t channels = bank.groups * matrices.size(1 + adjoint);
+    const Tensor out = as_image(
+        allocate({image.size(0), channels, 1, image.size(2), image.size(3)}, image.options()));
+    Tensor rows = rows_of(out);
+    at::bmm_out(rows, rows_of(image), adjoint ? matrices : matrices.mT());
+    return out;
   }
 
   Tensor convolve(const Tensor& image, const Tensor& filters) const {
-    if (by_gemm) {
-      const Tensor out = like(image, filters.size(0));
-      Tensor result = by_group(out);
-      at::bmm_out(result, by_group(image), matrices(filters).transpose(1, 2));
-      return out;
-    }
+    if (by_gemm) return multiply(image, filters, false);
     return at::convolution(
         image, filters, c10::nullopt, stride, padding, dilation, false, {0, 0}, bank.groups);
   }
@@ -207,14 +204,10 @@ class ExpandedConv {
       bool needs_image,
       bool needs_filters) const {
     if (by_gemm) {
-      Tensor a, b;
-      const Tensor left = by_group(grad);
-      if (needs_image) {
-        Tensor result = by_group(a = like(image, image.size(1)));
-        at::bmm_out(result, left, matrices(filters));
-      }
-      if (needs_filters) b = at::bmm(left.transpose(1, 2), by_group(image)).view(filters.sizes());
-      return {a, b};
+      return {
+          needs_image ? multiply(grad, filters, true) : Tensor(),
+          needs_filters ? at::bmm(rows_of(grad).mT(), rows_of(image)).view(filters.sizes())
+                        : Tensor()};
     }
     const auto grads = at::convolution_backward(
         grad, image, filters, c10::nullopt, stride, padding, dilation, false, {0, 0}, bank.groups,

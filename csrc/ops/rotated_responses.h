@@ -7,8 +7,8 @@
 
 namespace equiplug {
 
-// A site's coefficients are (count, filters), flattened. With a count of four, the last two products
-// are the real and the imaginary part, which Gauss's trick otherwise spreads over three.
+// A site's coefficients are (count, filters), flattened. With a count of four, the last two
+// products are the real and the imaginary part, which Gauss's trick otherwise spreads over three.
 struct Products {
   int count, filters;
 

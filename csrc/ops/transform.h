@@ -39,8 +39,8 @@ struct Analyse {
     Lanes<Real, lanes> sum{};
     if (bias) sum.add(bias + at.c, 1);
     stage.add_row(row, sum, [&](Tap tap) {
-      const bool inside = uint32_t(top + tap.y) < uint32_t(size.h) &&
-          uint32_t(left + tap.x) < uint32_t(size.w);
+      const bool inside =
+          uint32_t(top + tap.y) < uint32_t(size.h) && uint32_t(left + tap.x) < uint32_t(size.w);
       return inside ? corner + tap.g * step.g + tap.y * step.h + tap.x * step.w : nullptr;
     });
     sum.write(features[at].data + row * features.step.g, features.step.c);

@@ -36,7 +36,9 @@ struct ChannelScales {
     return t.data_ptr<Real>();
   }
   ChannelScales(const Tensor& x, const Tensor& weight, const Tensor& variance, double eps)
-      : weight(checked(weight, "weight", x)), variance(checked(variance, "variance", x)), eps(eps) {}
+      : weight(checked(weight, "weight", x)),
+        variance(checked(variance, "variance", x)),
+        eps(eps) {}
 
   template <class V>
   EQUIPLUG_INLINE V inverse(Site at) const {
@@ -119,7 +121,7 @@ std::tuple<Tensor, Tensor> vector_norm_backward(
   EQUIPLUG_DISPATCH(x, "vector_norm_backward", [&] {
     using Real = real_t<scalar_t>;
     const VectorNormBackward<scalar_t> kernel{
-        {x, weight, variance, eps}, dots.data_ptr<Real>(), grad, x, grad_x,
+        {x, weight, variance, eps},  dots.data_ptr<Real>(), grad, x, grad_x,
         grad_weight.data_ptr<Real>()};
     Backend::for_each_site(kernel, kernel.grad_x, kernel.grad, kernel.x);
   });

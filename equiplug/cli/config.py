@@ -135,9 +135,10 @@ def set_launcher(cfg: "Config", args: argparse.Namespace) -> None:
     """Applies ``--launcher``, and refuses the device flags where mmengine cannot honour them."""
     from mmengine.device import get_device
 
-    for flag, used in {"--amp": args.amp, "--launcher": args.launcher != "none"}.items():
-        if used and get_device() == "cpu":
-            raise InputError(f"{flag} needs a GPU, and torch finds none; run without it")
+    if args.amp and get_device() == "cpu":
+        raise InputError("--amp needs a GPU, and torch finds none; run without it")
+    if args.launcher == "pytorch" and "RANK" not in os.environ:
+        raise InputError("--launcher pytorch needs torchrun, as in `torchrun -m equiplug ...`")
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
     cfg.launcher = args.launcher
 

@@ -4,12 +4,14 @@ import copy
 import os
 import re
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from mmengine.dist import master_only
+from mmengine.device import get_device
+from mmengine.dist import broadcast, is_distributed, master_only
 from mmengine.hooks import CheckpointHook
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
@@ -39,6 +41,22 @@ class SafeRunner(Runner):
     _trains = False
     #: The classes of the checkpoint that was loaded last.
     _loaded_classes: tuple[str, ...] | None = None
+
+    def setup_env(self, env_cfg: dict) -> None:
+        if self.distributed and get_device() == "cpu" and not is_distributed():
+            # mmengine's launchers select a GPU, whatever the backend.
+            if self.launcher != "pytorch":
+                raise InputError(f"--launcher {self.launcher} needs a GPU; on CPUs use torchrun")
+            seconds = env_cfg.get("dist_cfg", {}).get("timeout", 1800)
+            torch.distributed.init_process_group("gloo", timeout=timedelta(seconds=seconds))
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: Any) -> Any:
+        if self.distributed and get_device() == "cpu" and not is_model_wrapper(model):
+            unused = self.cfg.get("find_unused_parameters", False)
+            usual = dict(broadcast_buffers=False, find_unused_parameters=unused)
+            model_wrapper_cfg = dict(model_wrapper_cfg or usual, device_ids=None)
+        return super().wrap_model(model_wrapper_cfg, model)
 
     def train(self) -> Any:
         self._trains = True
@@ -132,6 +150,10 @@ class SafeRunner(Runner):
         super().call_hook(fn_name, **kwargs)
         if fn_name == "before_train":  # by now nothing has refused the run
             self.dump_config()
+        if fn_name == "before_val_epoch" and self.distributed:
+            # Each rank has its own running statistics, but a checkpoint holds the first one's.
+            for buffer in self.model.buffers():
+                broadcast(buffer)
         if fn_name == "before_save_checkpoint":
             checkpoint = kwargs["checkpoint"]
             if name := non_finite(checkpoint["state_dict"]):

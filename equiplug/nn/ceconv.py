@@ -48,7 +48,10 @@ def _lifting_forms(
         return Expansion(at_each_tap(_hue_matrices(rotations)[None], size), geometry)
 
     def definition(x: Tensor, taps: Tensor, bias: Tensor | None) -> Tensor:
-        weight, bias = taps.to(dtype).view(-1, 3, 1, *size), bias if bias is None else bias.to(dtype)
+        weight, bias = (
+            taps.to(dtype).view(-1, 3, 1, *size),
+            bias if bias is None else bias.to(dtype),
+        )
         return _lifting(weight, bias, geometry, rotations)(x.squeeze(1))
 
     if rotations * (3 * math.prod(size)) ** 2 > MAX_TABLE or rotations > MAX_SIZE:

@@ -19,7 +19,7 @@ _GEOMETRY = Geometry(stride=(1, 1), padding=(1, 1), dilation=(1, 1))
 
 
 class _FixedForm(nn.Module):
-    """Runs one fast form of ``CEConv2d``, which left to itself might pick the dense reference."""
+    """Runs one of the CPU's fast forms, where ``CEConv2d`` itself might pick the reference."""
 
     def __init__(self, form: Form) -> None:
         super().__init__()
@@ -36,17 +36,18 @@ def kernel_errors(device: str) -> dict[str, float]:
     """Returns each layer's largest relative error in float32, over its output and all gradients."""
     with torch.random.fork_rng(devices=[]), without_tf32():
         torch.default_generator.manual_seed(0)
+        ceconvs: dict[str, nn.Module] = {"CEConv2d": CEConv2d(3, 3, 24, 24, 3)}
+        if device == "cpu":
+            forms = Winograd(4, 3, 1, 1), Fourier(_GEOMETRY)
+            ceconvs = {f"CEConv2d by {type(form).__name__}": _FixedForm(form) for form in forms}
         cases = {
-            "CEConv2d": (CEConv2d(3, 3, 24, 24, 3), (2, 24, 3, 14, 14)),
-            "CEConv2d by Fourier": (_FixedForm(Fourier(_GEOMETRY)), (2, 24, 3, 14, 14)),
+            **{name: (layer, (2, 24, 3, 14, 14)) for name, layer in ceconvs.items()},
             "GroupCosetMaxPool": (GroupCosetMaxPool(), (2, 9, 3, 5, 5)),
             "CliffordConv2d": (CliffordConv2d(9, 10, 3), (1, 9, 2, 7, 7)),
             "RotConv2d": (RotConv2d(3, 10, 3), (1, 3, 2, 7, 7)),
             "SteerableCliffordConv2d": (SteerableCliffordConv2d(9, 10, 5, 2), (1, 9, 2, 7, 7)),
             "SteerableGroupConv2d": (SteerableGroupConv2d(9, 10, 3, 1, 8), (1, 9, 8, 7, 7)),
         }
-        if device == "cpu":
-            cases["CEConv2d by Winograd"] = _FixedForm(Winograd(4, 3, 1, 1)), (2, 24, 3, 14, 14)
         return {
             name: _error(layer.to(device), torch.randn(shape).to(device))
             for name, (layer, shape) in cases.items()

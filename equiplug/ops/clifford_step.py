@@ -58,4 +58,8 @@ class CliffordStep(OfProducts):
 
     def arguments(self, like: Tensor) -> EpilogueArguments:
         settings = [self.max_angle, self.threshold, self.taylor, self.rectify, self.products]
-        return "clifford_step", [constant(direction_table, self.bins, like=like)], [*map(float, settings)]
+        return (
+            "clifford_step",
+            [constant(direction_table, self.bins, like=like)],
+            [*map(float, settings)],
+        )

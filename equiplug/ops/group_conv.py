@@ -70,11 +70,7 @@ def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -
 
 @functools.lru_cache(maxsize=1024)
 def _cheapest(
-    shape: torch.Size,
-    weight: torch.Size,
-    geometry: Geometry,
-    training: bool,
-    rounded: bool
+    shape: torch.Size, weight: torch.Size, geometry: Geometry, training: bool, rounded: bool
 ) -> Form:
     images, inputs, rotations, *sides = shape
     outputs, size = weight[0], weight[3:]

@@ -51,7 +51,9 @@ class OfProducts(VectorEpilogue):
     def absorbed(self, filters: Tensor) -> tuple[Tensor, "OfProducts"]:
         """A quarter turn only permutes and negates these four, so rounding commutes with it."""
         z0, z2, first, second, third = filters.chunk(PRODUCTS)
-        return torch.cat([z0, z2, first + second, third - first + second]), replace(self, products=4)
+        return torch.cat([z0, z2, first + second, third - first + second]), replace(
+            self, products=4
+        )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Chooses among the forms of a layer on a GPU, by timing them once as ``cudnn.benchmark`` does."""
 
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -30,8 +31,11 @@ def seconds(job: Callable[[], object], device: torch.device) -> float:
             torch.cuda.synchronize(device)
         return time.perf_counter() - start
 
-    timed(1)  # cuDNN makes its plan, and earlier work drains.
-    return min(timed(4), timed(4))
+    try:
+        timed(1)  # cuDNN makes its plan, and earlier work drains.
+        return min(timed(4), timed(4))
+    except torch.cuda.OutOfMemoryError:
+        return math.inf
 
 
 class TimedForms:
@@ -52,6 +56,7 @@ class TimedForms:
 
     @functools.cached_property
     def forms(self) -> list[ExpandedConv]:
+        """Lists them all. Each 1x1 convolution can also run as a batched GEMM."""
         with building_tables():
             expansions = [build() for build in self.builders]
             forms = [ExpandedConv(x, self.like, self.definition) for x in expansions[1:]]
@@ -76,14 +81,15 @@ class TimedForms:
         x, taps, _ = inputs
         if torch.are_deterministic_algorithms_enabled() or torch.backends.cudnn.deterministic:
             return self.default
-        key = taps.shape, x.numel().bit_length(), training, convolutions_use_tf32()
+        tf32 = convolutions_use_tf32(), products_use_tf32()
+        key = taps.shape, x.numel().bit_length(), training, tf32
         if form := self.choices.get(key):
             return form
         if x.is_cuda and torch.cuda.is_current_stream_capturing():
             return self.default
         size = x.numel() * x.element_size()
         forms = [form for form in self.forms if form.growth * size <= _MAX_FEATURES]
-        if x.dtype == torch.float32 and products_use_tf32() != convolutions_use_tf32():
+        if x.dtype == torch.float32 and tf32[0] != tf32[1]:  # A GEMM would round otherwise.
             forms = [form for form in forms if not form.by_gemm]
         best = self.default
         if len(forms) > 1:

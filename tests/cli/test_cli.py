@@ -119,9 +119,9 @@ def test_wrong_usage_is_explained(arguments, message, at_home, capsys):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
-@pytest.mark.parametrize("flag", [["--amp"], ["--launcher", "pytorch"]], ids=["amp", "launcher"])
-def test_gpu_flags_without_a_gpu(flag, at_home, capsys):
-    assert f"{flag[0]} needs a GPU" in refusal(capsys, "train", COLOR_CONFIG, *flag)
+@pytest.mark.parametrize("flag", ["--amp", "--launcher slurm", "--launcher pytorch"])
+def test_flags_without_their_gpu_or_torchrun(flag, at_home, capsys):
+    assert f"{flag} needs " in refusal(capsys, "train", COLOR_CONFIG, *flag.split())
 
 
 def test_another_models_checkpoint_is_refused(at_home, color_checkpoint, capsys):

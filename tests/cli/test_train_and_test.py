@@ -3,7 +3,10 @@
 import contextlib
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -173,3 +176,26 @@ def test_check_counts_the_kept_detections_of_a_folder(home, tmp_path):
         (line,) = (x for x in lines if x.startswith(f"ok      {stage}"))
         kept, _, total, _ = line.split()[-4:]
         assert int(kept) == int(total) >= 4
+
+
+def test_two_ranks_train_resume_and_score_as_one_process(home, tmp_path):
+    write_shapes(tmp_path / "odd", 25)  # The second rank's share is padded.
+    data = [f"{x}_dataloader.dataset.data_root={tmp_path / 'odd'}" for x in ("val", "test")]
+    data += [f"{x}_evaluator.ann_file={tmp_path / 'odd/labels.json'}" for x in ("val", "test")]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    torchrun += ["--local-addr=127.0.0.1", "-m", "equiplug", "train", home / "tiny.py"]
+    torchrun += ["--launcher", "pytorch", "--resume", "--work-dir", tmp_path / "run"]
+    torchrun += ["--cfg-options", f"load_from={home / 'epoch_1.pth'}", *data]
+    torchrun += ["optim_wrapper.optimizer.lr=1e-3"]
+    env = os.environ | dict(GLOO_SOCKET_IFNAME="lo", CUDA_VISIBLE_DEVICES="")
+    for epochs in (1, 2):
+        command = [*torchrun, f"train_cfg.max_epochs={epochs}"]
+        result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr[-4000:]
+    assert "resumed epoch: 1, iter: 2" in result.stdout  # 12 images are two steps for two ranks
+    log = max((tmp_path / "run").glob("*/vis_data/scalars.json"))
+    together = json.loads(log.read_text().splitlines()[-1])
+    options = "--work-dir", tmp_path / "one", "--cfg-options", *data
+    alone = run("test", home / "tiny.py", tmp_path / "run/epoch_2.pth", *options)
+    assert together["coco/bbox_mAP"] > 0.1
+    assert all(f"{key}: {value}" in alone for key, value in together.items() if "mAP" in key)

@@ -59,6 +59,14 @@ def assert_same(found, expected, tolerance=1e-4):
         assert relative_error(*pair) < tolerance
 
 
+@pytest.mark.parametrize("build", [color, steerable, bilinear])
+def test_runs_on_meta_tensors(build):
+    """They hold no values, so nothing in either pass depends on data or waits for a device."""
+    images = torch.randn(2, 3, 13, 12)
+    found, expected = results(build().to("meta"), images.to("meta")), results(build(), images)
+    assert [x.shape for x in found] == [x.shape for x in expected]
+
+
 def test_compiles_to_one_graph(network, images):
     torch._dynamo.reset()
     compiled = torch.compile(network, fullgraph=True, backend="aot_eager")

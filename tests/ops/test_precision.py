@@ -1,7 +1,6 @@
 """Either of torch's two ways to set TF32 works."""
 
 import pytest
-import torch
 from torch.backends import cudnn
 
 from equiplug.nn.self_test import TOLERANCE, kernel_errors
