@@ -1,6 +1,7 @@
 """The CUDA backend, compiled for the host: a loop walks its grid, and CPU tensors go to it."""
 
 import hashlib
+import itertools
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 import torch
 from torch.utils import cpp_extension
 
-from equiplug.ops import build, library
+from equiplug.ops import build, library, timed_forms
 
 #: What the backend uses of CUDA.
 RUNTIME = """
@@ -72,3 +73,6 @@ def install():
     torch.ops.load_library(str(path))
     library.library_path = lambda: path
     library.CPU_PLAYS_GPU = True
+    # Real timings would be slow, and would not repeat. With these, the forms take turns to win.
+    times = itertools.cycle([3, 1, 4, 5, 2])
+    timed_forms.seconds = lambda job, device: next(times)

@@ -177,7 +177,9 @@ class ExpandedConv {
   // Views a channels-last image as one matrix for each group, with a row for each pixel.
   Tensor rows_of(const Tensor& image) const {
     const int64_t pixel = image.size(1), width = pixel / bank.groups;
-    return image.as_strided({bank.groups, image.numel() / pixel, width}, {width, pixel, 1});
+    const int64_t shape[] = {bank.groups, image.numel() / pixel, width};
+    const int64_t steps[] = {width, pixel, 1};
+    return image.as_strided(shape, steps);
   }
 
   // Convolves by 1x1 filters or by their transpose. cuBLAS may do that faster than cuDNN.

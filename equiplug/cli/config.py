@@ -57,7 +57,7 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
         "--launcher",
         choices=["none", "pytorch", "slurm", "mpi"],
         default="none",
-        help="what started the processes of a distributed run (needs GPUs)",
+        help="what started the processes of a distributed run (on CPUs, only pytorch)",
     )
     # torch.distributed.launch passes this.
     parser.add_argument("--local-rank", "--local_rank", default="0", help=argparse.SUPPRESS)
