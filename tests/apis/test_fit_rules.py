@@ -25,10 +25,11 @@ def labelled(boxes, names, path=Path("a.png"), size=(200, 200), ignored=()):
     return LabelledImage(path=path, label_file=path, size=size, names=tuple(names), **fields)
 
 
-def facts(sides, frames=640):
+def facts(sides, frames=640, gap=np.inf):
     sides, frames = np.broadcast_arrays(np.array(sides, float), frames)
     boxes = np.c_[sides, sides, 1.5 * sides, sides / 1.5, 0 * sides]
-    return Fingerprint(np.c_[frames, frames], boxes, frames, False, False, False, None)
+    gaps = np.full(len(sides), gap)
+    return Fingerprint(np.c_[frames, frames], boxes, frames, gaps, False, False, False, None)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,14 @@ def test_scale_and_levels_follow_the_objects(sides, scale, strides):
     assert (choices.scale, choices.strides, choices.longest_side) == (scale, strides, None)
     assert choices.window >= np.percentile(sides, 95) * 1.5 * scale
     assert 1.5 * max(sides) <= choices.overlap <= choices.tile / 2
+
+
+def test_rows_of_thin_objects_are_enlarged_until_the_first_stage_can_part_them(tmp_path):
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((200, 200), np.uint8))
+    for gap, scale in [(12, 1.7), (30, 1), (1, 2)]:
+        bars = [(20 + gap * i, 100, 3, 48, 0) for i in range(6)]
+        data = take_fingerprint([labelled(bars, "a" * 6, tmp_path / "a.png")], oriented=True)
+        assert choose(data, True, False, False).scale == scale
 
 
 def test_objects_that_grow_with_the_image_get_a_fixed_size():

@@ -82,25 +82,19 @@ def _oriented(model: Any, batch: Tensor, _: Tensor, scale: Tensor, *thresholds: 
         return regularise(found[0], rpn.heading, scale), *found[1:]
     (head,) = rest
 
-    def refine(
-        rows: Tensor,
-        boxes: Tensor,
-        is_last: Tensor,
-        threshold: Tensor,
-        batch: Tensor,
-        *maps: Tensor,
-    ) -> Any:
-        logits, boxes = head.refine(Pyramid(maps, batch), boxes[rows][None], batch.shape[2:])
-        scores = logits[0].sigmoid()
+    def refine(rows: Tensor, boxes: Tensor, priors: Tensor, index: Tensor, *context: Tensor) -> Any:
+        threshold, batch, *maps = context
+        inputs = boxes[rows][None], priors[rows][None], batch.shape[2:], index
+        scores, boxes = (x[0] for x in head.refine(Pyramid(maps, batch), *inputs))
         # Before the last pass, a box competes with its best score alone.
-        is_best = scores == scores.amax(dim=1, keepdim=True)
+        is_best, is_last = scores == scores.amax(dim=1, keepdim=True), index == passes - 1
         rows, scores, labels = _over(scores * (is_best | is_last).float(), threshold)
-        return boxes[0][rows], scores, labels * is_last.long()
+        return boxes[rows], scores, labels * is_last.long()
 
     def one_pass(
         index: Tensor, boxes: Tensor, scores: Tensor, labels: Tensor, *context: Any
     ) -> Any:
-        empty, inputs = (boxes[:0], scores[:0], labels[:0]), [boxes, index == passes - 1, *context]
+        empty, inputs = (boxes[:0], scores[:0], labels[:0]), [boxes, scores, index, *context]
         refined = map_chunks(refine, boxes.shape[0], CHUNK, empty, inputs)  # type: ignore[arg-type]
         return index >= 0, *_oriented_nms(head, refined)
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+from scipy.spatial import KDTree  # type: ignore[import-untyped]
 
 from ...datasets.formats.images import read_image
 from ...datasets.formats.labels import LabelledImage
@@ -37,6 +38,8 @@ class Fingerprint:
     #: (m, 5) boxes of the objects, and the longest side of the image that each is in.
     boxes: np.ndarray
     frames: np.ndarray
+    #: (m,) distances from each object's centre to the next one's, which are infinite if it is alone.
+    gaps: np.ndarray
     #: Whether objects on an image's edge have upright boxes, where the others have rotated ones.
     cuts_upright: bool
     is_grey: bool
@@ -65,7 +68,7 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
     by_image = [corners_of(image, oriented)[~image.ignored] for image in sample]
     quads = np.concatenate(by_image)
     sizes = np.repeat([image.size for image in sample], list(map(len, by_image)), axis=0)
-    boxes = to_boxes(quads)
+    boxes, centres = to_boxes(quads), [x.mean(axis=1) for x in by_image]
 
     is_cut = ((quads < _EDGE) | (quads > sizes[:, None] - _EDGE)).any(axis=(1, 2))
     is_upright = angle_distance(boxes[:, 4], np.zeros(1), math.pi / 2) < math.radians(1)
@@ -80,6 +83,7 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
         image_sizes=np.array([image.size for image in images]),
         boxes=boxes,
         frames=sizes.max(axis=1),
+        gaps=np.concatenate([KDTree(x).query(x, k=2)[0][:, 1] for x in centres]),
         cuts_upright=bool(cuts_upright),
         is_grey=is_grey,
         has_both_polarities=all(

@@ -10,6 +10,8 @@ from .fingerprint import Fingerprint
 #: In the network's pixels: the median object's side, and the least for a small one.
 _ORIENTED_SIDES, _UPRIGHT_SIDES = (25, 11), (32, 16)
 _LARGEST_SCALE = 2
+#: Clifford R-CNN's first stage tells objects apart if their centres are this many pixels apart.
+_LEAST_GAP = 20
 #: A pyramid level suits objects whose side is this many strides, give or take a factor of root 2.
 _SIDE_IN_STRIDES = 4
 _SMALLEST_WINDOW, _LARGEST_WINDOW = 96, 384
@@ -36,7 +38,7 @@ class Choices:
     cut: str
     on_gpu: bool
     batch_size: int
-    #: Whether resized images are kept on disk, because decoding would take longer than training.
+    #: Whether resized images are kept on disk, because decoding and shrinking them takes long.
     caches_images: bool
     #: For ``predict``, in the image's own pixels.
     tile: int
@@ -76,7 +78,7 @@ def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Ch
         cut=cut,
         on_gpu=on_gpu,
         batch_size=batch_size,
-        caches_images=bool(data.image_sizes.prod(axis=1).mean() > _LARGE_IMAGE),
+        caches_images=bool(scale < 1 or data.image_sizes.prod(axis=1).mean() > _LARGE_IMAGE),
         tile=tile,
         overlap=overlap,
         reasons=why,
@@ -99,12 +101,18 @@ def _scale(data: Fingerprint, oriented: bool) -> tuple[float, int | None, str]:
     """As small as the objects allow, since the cost grows with the pixels."""
     frame = float(np.median(data.frames))
     follows_frame = _objects_follow_frame(data, oriented)
-    sides = data.sides * (frame / data.frames if follows_frame else 1)
-    small, median = np.percentile(sides, [10, 50])
+    zoom = frame / data.frames if follows_frame else 1
+    small, median = np.percentile(data.sides * zoom, [10, 50])
     typical, least = _ORIENTED_SIDES if oriented else _UPRIGHT_SIDES
-    scale = float(f"{max(min(typical / median, 1), min(least / small, _LARGEST_SCALE)):.2g}")
+    scale = max(min(typical / median, 1), min(least / small, _LARGEST_SCALE))
+    gap = max(float(np.median(data.gaps * zoom)), _LEAST_GAP / _LARGEST_SCALE)
+    is_crowded = oriented and scale * gap < _LEAST_GAP
+    scale = float(f"{_LEAST_GAP / gap if is_crowded else scale:.2g}")
     result = (
-        f"the median object has a side of {median * scale:.0f} and a small one {small * scale:.0f}"
+        f"the median object's centre and its neighbour's are apart by {gap * scale:.0f}"
+        if is_crowded
+        else f"the median object has a side of {median * scale:.0f} and a small one "
+        f"{small * scale:.0f}"
     )
     if not follows_frame:
         return scale, None, f"{scale:g}, so that {result} pixels"

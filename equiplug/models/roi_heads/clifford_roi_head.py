@@ -57,6 +57,7 @@ class CliffordRoIHead(BaseModule):
         context: Sequence[float] = (1.5, 2.0),
         hidden: int = 256,
         heading: bool = False,
+        batch_norm: bool = False,
         bbox_coder: dict | None = None,
         loss_cls: dict | None = None,
         loss_bbox: dict | None = None,
@@ -70,7 +71,7 @@ class CliffordRoIHead(BaseModule):
         self.num_classes, self.heading = num_classes, heading
         self.pixel_size, self.context = tuple(pixel_size), tuple(context)
         self.reg_decoded_bbox, self.test_cfg = reg_decoded_bbox, test_cfg
-        check_test_cfg(test_cfg, "CliffordRoIHead's test_cfg", "passes")
+        check_test_cfg(test_cfg, "CliffordRoIHead's test_cfg", "passes", "both_ends", "prior_weight")
         check_int((test_cfg or {}).get("passes", 1), "passes", minimum=1)
         if train_cfg:
             # Stock configs name two more settings, at values that have no effect.
@@ -96,11 +97,13 @@ class CliffordRoIHead(BaseModule):
             self.pixel_net.eval()
             inputs += self.pixel_net(torch.zeros(1, 3, *pixel_size))[-1].numel()
             self.pixel_net.train()
-        self.layers = nn.Sequential(
-            *(nn.Linear(inputs, hidden), nn.LayerNorm(hidden), nn.ReLU()),
-            *(nn.Linear(hidden, hidden), nn.ReLU()),
-            nn.Linear(hidden, num_classes + len(self.bbox_coder.parity) + 1),
-        )
+        self.layers = nn.Sequential(nn.Linear(inputs, hidden))
+        if batch_norm:
+            self.layers += nn.Sequential(nn.BatchNorm1d(hidden), nn.ReLU())
+        else:
+            self.layers += nn.Sequential(nn.LayerNorm(hidden), nn.ReLU())
+            self.layers += nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU())
+        self.layers.append(nn.Linear(hidden, num_classes + len(self.bbox_coder.parity) + 1))
 
     def _bbox_forward(
         self, maps: Any, boxes: Tensor, image_shape: Sequence[int], wanted: Tensor | None = None
@@ -169,42 +172,69 @@ class CliffordRoIHead(BaseModule):
         count = positive.sum().clamp(min=1)
         return {name: loss / count for name, loss in sums.items()}
 
-    def refine(
-        self, maps: Any, boxes: Tensor, image_shape: Sequence[int], wanted: Tensor | None = None
+    def _look(
+        self, maps: Any, boxes: Tensor, shape: Sequence[int], index: Any, wanted: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """The class logits and the refined box of each of the (N, k) boxes, from both its ends."""
+        """The boxes as they were viewed, and their rows, in a way that favours no direction."""
+        if not self.test_cfg.get("both_ends", True):
+            # Which end points away from the image's centre does not change when the image rotates.
+            # Passes take the ends in turn, so that their errors partly cancel.
+            x, y, angles = boxes[..., 0] - shape[1] / 2, boxes[..., 1] - shape[0] / 2, boxes[..., 4]
+            outward = x * angles.cos() + y * angles.sin()
+            boxes = reverse_heading(boxes, outward * (1 - 2 * (index % 2)) < 0)
+            return boxes, self._bbox_forward(maps, boxes, shape, wanted)
         both = torch.cat([boxes, boxes + on_device([0, 0, 0, 0, math.pi], boxes)], dim=1)
-        wanted = wanted if wanted is None else wanted.repeat(1, 2)
-        rows, count = self._bbox_forward(maps, both, image_shape, wanted), boxes.shape[1]
+        rows = self._bbox_forward(maps, both, shape, None if wanted is None else wanted.repeat(1, 2))
         parity = on_device([*[1] * self.num_classes, *self.bbox_coder.parity, -1], boxes)
-        logits, deltas, front = self._split((rows[:, :count] + parity * rows[:, count:]) / 2)
-        boxes = self.bbox_coder.decode(boxes, deltas)
-        return logits, reverse_heading(boxes, front[..., 0] < 0) if self.heading else boxes
+        return boxes, (rows[:, : boxes.shape[1]] + parity * rows[:, boxes.shape[1] :]) / 2
 
-    def forward(self, maps: Any, proposals: Sequence, samples: Sequence) -> tuple[Tensor, Tensor]:
+    def refine(
+        self,
+        maps: Any,
+        boxes: Tensor,
+        priors: Tensor,
+        image_shape: Sequence[int],
+        index: Any,
+        wanted: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Pass ``index`` over (N, k) boxes with these prior scores: class scores, and new boxes."""
+        boxes, rows = self._look(maps, boxes, image_shape, index, wanted)
+        logits, deltas, front = self._split(rows)
+        scores, boxes = logits.sigmoid(), self.bbox_coder.decode(boxes, deltas)
+        if weight := self.test_cfg.get("prior_weight"):
+            best = scores.amax(dim=2, keepdim=True).clamp(min=1e-12)
+            scores = scores * (priors[..., None] / best) ** weight
+        return scores, reverse_heading(boxes, front[..., 0] < 0) if self.heading else boxes
+
+    def forward(
+        self, maps: Any, proposals: Sequence, samples: Sequence, index: int = 0
+    ) -> tuple[Tensor, Tensor]:
         """The (N, k, classes) scores, which are -1 for padding, and the refined boxes."""
-        proposals = BatchedDetections.of(proposals)
-        boxes, is_real, shape = proposals.boxes, proposals.labels >= 0, samples[0].batch_input_shape
+        found, shape = BatchedDetections.of(proposals), samples[0].batch_input_shape
+        boxes, is_real = found.boxes, found.labels >= 0
         if not boxes.shape[1]:
             return boxes.new_zeros(len(boxes), 0, self.num_classes), boxes
         # Skipping the padding would make a GPU wait.
         skips = boxes.is_cpu and not is_real.all()
         size = max((CHUNK if boxes.is_cpu else _GPU_CHUNK) // len(boxes), 1)
-        chunks = zip(boxes.split(size, dim=1), is_real.split(size, dim=1), strict=True)
-        parts = [self.refine(maps, x, shape, wanted if skips else None) for x, wanted in chunks]
-        logits, boxes = (torch.cat(values, dim=1) for values in zip(*parts, strict=True))
-        return torch.where(is_real[..., None], logits.sigmoid(), -1), boxes
+        chunks = zip(*(x.split(size, dim=1) for x in (boxes, found.scores, is_real)), strict=True)
+        parts = [
+            self.refine(maps, chunk, priors, shape, index, wanted if skips else None)
+            for chunk, priors, wanted in chunks
+        ]
+        scores, boxes = (torch.cat(values, dim=1) for values in zip(*parts, strict=True))
+        return torch.where(is_real[..., None], scores, -1), boxes
 
     def predict(
         self, maps: Any, proposals: Sequence, samples: Sequence, rescale: bool = False
     ) -> BatchedDetections:
-        found, cfg = BatchedDetections.of(proposals).trimmed(), self.test_cfg
-        for _ in range(cfg.get("passes", 1) - 1):
+        found, last = BatchedDetections.of(proposals).trimmed(), self.test_cfg.get("passes", 1) - 1
+        for index in range(last):
             # Scores and overlaps do not depend on the image's rotation, so neither does this.
-            scores, boxes = self(maps, found, samples)
+            scores, boxes = self(maps, found, samples, index)
             found = self._select(scores.amax(dim=2, keepdim=True), boxes)
             found = found.trimmed() if boxes.is_cpu else found
-        return self._select(*self(maps, found, samples), samples if rescale else ())
+        return self._select(*self(maps, found, samples, last), samples if rescale else ())
 
     def _select(self, scores: Tensor, boxes: Tensor, samples: Sequence = ()) -> BatchedDetections:
         rows, *ranked = top_candidates(scores, self.test_cfg)

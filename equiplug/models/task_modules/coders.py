@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import torch
+import torch.nn.functional as F
 from mmengine.registry import TASK_UTILS
 from torch import Tensor
 
@@ -45,13 +46,28 @@ class BoxFrameCoder:
     """(..., 5) deltas in a box's own frame, which a rotation of the image leaves unchanged.
 
     They are the centre's shift in units of w and h, the logs of their growth, and the rotation.
+
+    Args:
+        scale_angle: Whether the rotation's unit shrinks for a thin box. The head sees every box
+            stretched to one shape, where a thin one's small rotation looks large, as it is to IoU.
     """
 
     #: The sign that each delta takes when the box is viewed from its other end.
     parity = (-1, -1, 1, 1, 1)
 
-    def __init__(self, target_stds: Sequence[float] = (0.1, 0.15, 0.15, 0.15, 0.15)) -> None:
-        self.stds = tuple(target_stds)
+    def __init__(
+        self,
+        target_stds: Sequence[float] = (0.1, 0.15, 0.15, 0.15, 0.15),
+        scale_angle: bool = False,
+    ) -> None:
+        self.stds, self.scale_angle = tuple(target_stds), scale_angle
+
+    def _units(self, sides: Tensor) -> Tensor:
+        stds = on_device(self.stds, sides)
+        if not self.scale_angle:
+            return stds
+        thinness = (2 * sides[..., 1:] / sides[..., :1]).clamp(max=1)
+        return stds * F.pad(thinness, (4, 0), value=1)
 
     def encode(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """The deltas with the smallest rotation that make each box its target's rectangle."""
@@ -61,10 +77,10 @@ class BoxFrameCoder:
         shift = to_box_frame(aims - centres, angles[..., 0]) / sides
         rotation = ends - angles - quarters * (math.pi / 2)
         deltas = torch.cat([shift, (sizes / sides).log(), rotation], dim=-1)
-        return deltas / on_device(self.stds, boxes)
+        return deltas / self._units(sides)
 
     def decode(self, boxes: Tensor, deltas: Tensor) -> Tensor:
         centres, sides, angles = boxes.split(2, dim=-1)
-        shift, growth, rotation = (deltas * on_device(self.stds, boxes)).split(2, dim=-1)
+        shift, growth, rotation = (deltas * self._units(sides)).split(2, dim=-1)
         centres = centres + to_box_frame(shift * sides, -angles[..., 0])
         return torch.cat([centres, sides * growth.clamp(-3, 3).exp(), angles + rotation], dim=-1)
