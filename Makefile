@@ -1,5 +1,7 @@
 # Every target sets up .venv first, and skips the steps that are already done.
 PYTHON ?= python3
+# onnxruntime has no build for a later Python than the one in .python-version.
+VENV_PYTHON ?= python$(file <.python-version)
 VENV := $(CURDIR)/.venv
 # Commands run as in an activated environment. (Spelled out, because make's own search for a
 # command may ignore an exported PATH.)
@@ -65,7 +67,7 @@ setup: .venv/.equiplug
 
 # opencv-python needs libGL and overwrites opencv-python-headless, which has all that we use.
 lock: .venv/.created
-	$(RUN) uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
+	$(RUN) uv pip compile --quiet --universal --python-version 3.14 --no-annotate \
 		--no-emit-package opencv-python --custom-compile-command "make lock" \
 		requirements.in --output-file requirements.txt
 
@@ -75,9 +77,8 @@ data/digits data/scenes: | setup
 
 .venv/.created:
 	@echo "==> Creating .venv"
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or later: make PYTHON=python3.11")'
-	@$(PYTHON) -m venv .venv
-	@.venv/bin/python -m pip install --quiet uv==0.14.0
+	@$(VENV_PYTHON) -m venv .venv || { echo "needs $(VENV_PYTHON), or its path in VENV_PYTHON"; exit 1; }
+	@.venv/bin/python -m pip install --quiet uv==0.14.1
 	@touch $@
 
 .venv/.packages: requirements.txt | .venv/.created

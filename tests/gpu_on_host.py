@@ -59,7 +59,7 @@ def compiled():
         path.parent.mkdir(parents=True, exist_ok=True)
         folders = [library.SOURCES / "cuda", *cpp_extension.include_paths()]
         abi = f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}"
-        command = [os.environ.get("CXX", "c++"), "-std=c++17", "-Og", "-fPIC", "-shared", abi]
+        command = [os.environ.get("CXX", "c++"), "-std=c++20", "-Og", "-fPIC", "-shared", abi]
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             command += [*(f"-I{x}" for x in folders), "-xc++", "-", "-o", f"{scratch}/built.so"]
             command += [f"-L{cpp_extension.library_paths()[0]}", "-lc10", "-ltorch_cpu"]

@@ -3,6 +3,14 @@ _base_ = ["clifford-rcnn.py", "fit-runtime.py"]
 
 model = dict(
     rpn_head=dict(joint_norm=True),
-    test_cfg=dict(rcnn=dict(passes=3, nms=dict(class_agnostic=True))),
+    roi_head=dict(batch_norm=True, context=(1.3, 1.6), bbox_coder=dict(scale_angle=True)),
+    train_cfg=dict(
+        # A thin box that is a few degrees off has a low IoU, and is still worth refining.
+        rcnn=dict(assigner=dict(pos_iou_thr=0.2), sampler=dict(pos_fraction=0.7))
+    ),
+    test_cfg=dict(rcnn=dict(both_ends=False, prior_weight=0.4, nms=dict(class_agnostic=True))),
+)
+optim_wrapper = dict(
+    optimizer=dict(lr=1e-2), paramwise_cfg=dict(custom_keys={"roi_head": dict(lr_mult=0.5)})
 )
 val_evaluator = test_evaluator = dict(type="equiplug.OrientedMetric", eval_mode="area")

@@ -18,6 +18,10 @@ _SMALLEST_WINDOW, _LARGEST_WINDOW = 96, 384
 _LARGE_IMAGE = 1_000_000
 #: A batch holds about this many pixels.
 _BATCH_PIXELS = dict(cpu=6 * 160**2, gpu=32 * 160**2)
+#: Clifford R-CNN's second stage trains on one box for this many pixels.
+_PIXELS_PER_ROI = 3200
+#: An object is thin if it is this many times as long as it is wide.
+_THIN = 3
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Choices:
     cut: str
     on_gpu: bool
     batch_size: int
+    #: How many boxes of a window Clifford R-CNN's second stage trains on, and how often it refines.
+    rois: int
+    passes: int
     #: Whether resized images are kept on disk, because decoding and shrinking them takes long.
     caches_images: bool
     #: For ``predict``, in the image's own pixels.
@@ -60,6 +67,8 @@ def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Ch
     pixels = _BATCH_PIXELS["gpu" if on_gpu else "cpu"]
     batch_size = max(round(pixels / max(window, 128) ** 2), 2)
     why["batch"] = f"{batch_size} windows, which suits a {'GPU' if on_gpu else 'CPU'}"
+    passes, refining = _passes(data)
+    why |= dict(refining=refining) if oriented else {}
 
     # An object is found whole if it fits into the overlap, and a training image is one tile.
     overlap = _round_up(1.2 * np.percentile(data.lengths, 99.5), 32)
@@ -78,6 +87,8 @@ def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Ch
         cut=cut,
         on_gpu=on_gpu,
         batch_size=batch_size,
+        rois=round(max(window, 128) ** 2 / _PIXELS_PER_ROI),
+        passes=passes,
         caches_images=bool(scale < 1 or data.image_sizes.prod(axis=1).mean() > _LARGE_IMAGE),
         tile=tile,
         overlap=overlap,
@@ -147,6 +158,13 @@ def _cut(data: Fingerprint, oriented: bool, heading: bool) -> tuple[str, str]:
     if not oriented or (data.cuts_upright and not heading):
         return "upright", "get the upright box of what is in view, as on the images' edges"
     return "whole", "keep their whole box while their centre is in view"
+
+
+def _passes(data: Fingerprint) -> tuple[int, str]:
+    """A thin box must be nearly exact to overlap its object, and each pass gets it nearer."""
+    if np.percentile(data.lengths**2 / data.sides**2, 75) > _THIN:
+        return 4, "4 passes, as many objects are thin"
+    return 2, "2 passes, as few objects are thin"
 
 
 def _round_up(value: float, step: int) -> int:
