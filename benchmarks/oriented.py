@@ -134,7 +134,9 @@ def report(data: FitData, folder: Path) -> None:
     images = (cv2.imread(str(x.path)) for x in spread_evenly(data.val.images, TIMED_IMAGES))
     times = np.mean([race([partial(job, x) for job in jobs], 0, 3) for x in images], axis=0)
 
-    print("| images | detector | minutes | settings | seeds | AP50 | AP75 | ms |\n" + "|---" * 8 + "|")
+    print(
+        "| images | detector | minutes | settings | seeds | AP50 | AP75 | ms |\n" + "|---" * 8 + "|"
+    )
     best: dict[str, dict] = {}
     for (key, results), seconds in zip(groups.items(), times, strict=True):
         scores = [np.mean([result[ap] for result in results]) for ap in ("AP50", "AP75")]

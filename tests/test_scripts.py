@@ -6,6 +6,7 @@ import pytest
 from helpers import ROOT
 
 SCRIPTS = sorted([*ROOT.glob("tools/*.py"), *ROOT.glob("benchmarks/*.py")])
+SCRIPTS.remove(ROOT / "benchmarks/ultralytics_peer.py")  # It runs in another environment.
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)

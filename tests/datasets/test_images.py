@@ -109,7 +109,9 @@ def test_a_fourth_band_darkens_nothing(fourth, planar, tmp_path):
     ],
 )
 def test_valid_files_are_read_as_pillow_shows_them(mode, name, options, tmp_path):
-    Image.fromarray(np.dstack([RGB, FOURTH])).convert(mode).save(tmp_path / name, **options)
+    # A TIFF's palette cannot hold transparency.
+    bands = RGB if (mode, name) == ("P", "a.tif") else np.dstack([RGB, FOURTH])
+    Image.fromarray(bands).convert(mode).save(tmp_path / name, **options)
     with Image.open(tmp_path / name) as image:
         shown = np.asarray(image.convert("RGB"))[..., ::-1]
         assert gap(read_image(tmp_path / name), shown) <= 1

@@ -1,8 +1,6 @@
 """The variants, data sets and grid of Lieuw A Soe's colour-equivariant Faster R-CNN."""
 
 import json
-import subprocess
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from mmengine.registry import DATASETS
 from PIL import Image
 
 from equiplug.cli import main
+from equiplug.cli.grid import main as run_grid
 from equiplug.datasets.formats.coco import Sample, write_coco
 from equiplug.datasets.generators import chess, digits, mnist
 from equiplug.datasets.transforms.color import ShiftHue
@@ -186,38 +185,28 @@ def test_summary(name, value, row, tmp_path):
     assert (tmp_path / "results.png").is_file()
 
 
-def test_grid_resumes_and_refuses_changed_settings(tmp_path):
+def test_grid_resumes_and_refuses_changed_settings(tmp_path, capsys):
     def grid(*settings):
         few = [f"{split}_dataloader.dataset.indices=8" for split in ("train", "val", "test")]
-        command = [
-            sys.executable,
-            ROOT / "tools/grid.py",
-            "appendix",
-            "--work-dir",
-            tmp_path / "it's",
-        ]
-        command += [
-            "--models",
-            "CIB",
-            "CEB",
-            "--cfg-options",
-            "train_cfg.max_epochs=2",
-            *few,
-            *settings,
-        ]
-        return subprocess.run(command, capture_output=True, text=True)
+        options = ["--cfg-options", "train_cfg.max_epochs=2", *few, *settings]
+        run_grid(
+            ["appendix", "--work-dir", str(tmp_path / "it's"), "--models", "CIB", "CEB", *options]
+        )
+        return capsys.readouterr().out
 
     first = grid()
-    assert "2 runs to go" in first.stdout, first.stderr
-    assert "| epoch | CIB | CEB |\n|---|---|---|\n| 1 | " in first.stdout, first.stderr
+    assert "2 runs to go" in first
+    assert "| epoch | CIB | CEB |\n|---|---|---|\n| 1 | " in first
 
     run = tmp_path / "it's/appendix-quick/CEB_seed0"
     kept = (run / "epoch_1.pth").stat().st_mtime_ns
     (run / "result.json").unlink()
     (run / "epoch_2.pth").unlink()
     (run / "last_checkpoint").write_text(str(run / "epoch_1.pth"))
-    assert "1 runs to go" in grid().stdout
+    assert "1 runs to go" in grid()
     assert (run / "result.json").is_file()
     assert (run / "epoch_2.pth").is_file()
     assert (run / "epoch_1.pth").stat().st_mtime_ns == kept
-    assert "other settings" in grid("optim_wrapper.optimizer.lr=1").stderr
+    with pytest.raises(SystemExit):
+        grid("optim_wrapper.optimizer.lr=1")
+    assert "other settings" in capsys.readouterr().err

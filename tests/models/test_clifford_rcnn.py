@@ -25,6 +25,12 @@ CONFIGS = ROOT / "configs/oriented"
 FLAGSHIP, ONE_STAGE = (CONFIGS / f"clifford-{name}_hit-uav.py" for name in ("rcnn", "dense"))
 OFFLINE = {"roi_head.pixel_net.init_cfg": None}
 HEADING = {"rpn_head.heading": True, "roi_head.heading": True}
+AS_IN_FIT = {
+    "rpn_head.joint_norm": True,
+    "roi_head.batch_norm": True,
+    "roi_head.bbox_coder.scale_angle": True,
+    "test_cfg.rcnn": dict(passes=2, both_ends=False, prior_weight=0.4),
+}
 CARS = np.array([[30, 25, 36, 16, 0.4], [60, 50, 30, 14, -2.5]])
 
 
@@ -80,10 +86,19 @@ def agreement(detector, images, heading=False):
     [
         (FLAGSHIP, OFFLINE),
         (FLAGSHIP, OFFLINE | HEADING | {"test_cfg.rcnn.passes": 2}),
+        (FLAGSHIP, OFFLINE | AS_IN_FIT),
+        (FLAGSHIP, OFFLINE | AS_IN_FIT | HEADING),
         (ONE_STAGE, {}),
         (ONE_STAGE, {"bbox_head.heading": True, "bbox_head.num_classes": 3}),
     ],
-    ids=["two-stage", "two passes with heading", "one-stage", "one-stage heading"],
+    ids=[
+        "two-stage",
+        "two passes with heading",
+        "one end",
+        "one end with heading",
+        "one-stage",
+        "one-stage heading",
+    ],
 )
 def test_a_quarter_turn_turns_the_boxes(config, changes):
     heading = any("heading" in key for key in changes)
@@ -133,7 +148,18 @@ def test_an_image_gets_the_same_detections_in_a_batch_as_alone():
         assert found.boxes == pytest.approx(alone.boxes, abs=1e-2)
 
 
-@pytest.mark.parametrize("changes", [{}, HEADING], ids=["axis", "heading"])
+@torch.no_grad()
+def test_a_score_is_a_geometric_mean_with_the_one_before():
+    with torch.enable_grad():
+        detector = eager(FLAGSHIP, OFFLINE)
+    maps, head = detector.extract_feat(torch.randn(1, 1, 64, 80)), detector.roi_head
+    inputs = maps, torch.tensor(CARS[None]).float(), torch.tensor([[0.1, 0.9]]), (64, 80), 0
+    alone = head.refine(*inputs)[0][..., 0]
+    head.test_cfg.prior_weight = 0.25
+    assert relative_error(head.refine(*inputs)[0][..., 0], alone**0.75 * inputs[2] ** 0.25) < 1e-5
+
+
+@pytest.mark.parametrize("changes", [{}, HEADING | AS_IN_FIT], ids=["axis", "heading"])
 def test_no_shape_in_a_training_step_depends_on_values(changes):
     """Meta tensors have no values, so whatever would make the host wait for a GPU fails on them."""
     detector = build(FLAGSHIP, changes, init=False).to("meta")
@@ -201,14 +227,21 @@ def test_perfect_outputs_decode_to_the_labels(heading):
     assert torch.allclose(found.bboxes, boxes, atol=1e-4)
 
 
-def test_box_changes_reach_the_target_by_the_shortest_turn():
+@pytest.mark.parametrize("scale_angle", [False, True])
+def test_deltas_reach_the_target_by_the_smallest_rotation(scale_angle):
     boxes, targets = (torch.rand(50, 5) * torch.tensor([20, 20, 30, 30, 7]) + 10 for _ in range(2))
-    coder = BoxFrameCoder()
+    coder = BoxFrameCoder(scale_angle=scale_angle)
     found = coder.decode(boxes, coder.encode(boxes, targets))
     assert paired_iou(found.numpy(), targets.numpy()).min() > 0.999
     assert (
         angle_distance(found[:, 4].numpy(), boxes[:, 4].numpy(), 2 * math.pi).max() <= math.pi / 4
     )
+
+
+def test_a_scaled_angle_counts_how_far_the_ends_move_across_a_thin_box():
+    boxes = torch.tensor([[0, 0, 80, 8, 0], [0, 0, 80, 4, 0], [0, 0, 20, 20, 0.0]])
+    targets = boxes + torch.eye(5)[4] * torch.tensor([[0.03], [0.015], [0.15]])
+    assert BoxFrameCoder(scale_angle=True).encode(boxes, targets)[:, 4] == pytest.approx([1] * 3)
 
 
 def test_extractor_reads_in_the_frame_of_the_box():

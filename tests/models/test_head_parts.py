@@ -135,6 +135,7 @@ def test_a_nonsense_type_anywhere_is_refused():
         ("test_cfg.score_thr", 0.5, "cannot honour score_thr"),
         ("test_cfg.rpn.passes", 2, "cannot honour passes"),
         ("test_cfg.rcnn.passes", 0, "passes"),
+        ("test_cfg.rcnn.prior_weight", 1, "prior_weight"),
         ("test_cfg.rcnn.nms.type", "soft_nms", "needs type='nms_rotated'"),
         ("test_cfg.rcnn.nms.min_score", 0.1, "cannot honour min_score"),
         ("roi_head.bbox_coder.type", "DeltaXYWHTRBBoxCoder", "rotation symmetry"),

@@ -18,7 +18,7 @@ assert SOURCES.parent.name == "equiplug"
 assert equiplug.ops.coset_max_pool(torch.ones(1, 1, 3, 1, 1, requires_grad=True)).item() == 1
 names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("equiplug::")]
 serves = torch._C._dispatch_has_computed_kernel_for_dispatch_key
-print(len(names), sum(serves(name, "CUDA") for name in names))
+print(len(names), *sorted(name[10:] for name in names if not serves(name, "CUDA")))
 """
 
 
@@ -53,9 +53,13 @@ def test_first_use_compiles_for_cuda(installed, tmp_path):
     # The nvcc on the PATH may be a wrapper, far from its toolkit.
     toolkit = re.search(r"#\$ TOP=(.*)", run("nvcc", "--dryrun", "-E", "a.cu").stderr)[1]
     env = dict(CUDA_HOME=toolkit) | os.environ
-    env |= dict(FORCE_CUDA="1", XDG_CACHE_HOME=str(tmp_path))
+    # The other tests run the optimised CPU kernels, and optimising them again would take a minute.
+    (compiler := tmp_path / "g++").write_text('#!/bin/sh\nexec c++ "$@" -O0\n')
+    compiler.chmod(0o755)
+    env |= dict(FORCE_CUDA="1", XDG_CACHE_HOME=str(tmp_path), CXX=str(compiler))
     first, second = (run(sys.executable, "-c", CHECK, cwd=installed, env=env) for _ in range(2))
     schemas = (ROOT / "csrc/ops.cpp").read_text().count("m.def(")
-    assert first.stdout.split() == second.stdout.split() == [str(schemas)] * 2
+    cpu_only = ["expand", "fused_conv", "fused_conv_backward"]
+    assert first.stdout.split() == second.stdout.split() == [str(schemas), *cpu_only]
     assert "compiling the kernels" in first.stderr
     assert "compiling the kernels" not in second.stderr

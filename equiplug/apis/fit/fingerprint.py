@@ -38,7 +38,7 @@ class Fingerprint:
     #: (m, 5) boxes of the objects, and the longest side of the image that each is in.
     boxes: np.ndarray
     frames: np.ndarray
-    #: (m,) distances from each object's centre to the next one's, which are infinite if it is alone.
+    #: (m,) distances from each object's centre to the next one's, or infinity if it is alone.
     gaps: np.ndarray
     #: Whether objects on an image's edge have upright boxes, where the others have rotated ones.
     cuts_upright: bool

@@ -31,7 +31,8 @@ class CliffordRoIHead(BaseModule):
 
     That view is the same at every angle of the object, so plain layers keep the symmetry. A box
     has two ends, though: inference looks from both, and averages the two predictions, each with
-    the sign that the coder's ``parity`` gives it. A score estimates the refined box's IoU.
+    the sign that the coder's ``parity`` gives it. Or it looks from one end that rotates with the
+    image. A score estimates the refined box's IoU.
 
     Args:
         bbox_roi_extractor: A ``CliffordRoIExtractor``.
@@ -40,10 +41,14 @@ class CliffordRoIHead(BaseModule):
         pixel_size: The samples that it gets across a box, and along it.
         context: How much longer and wider than a box its view is.
         heading: Whether labels tell front from back, so that angles span 360°.
+        batch_norm: Whether there is one hidden layer with a batch norm, which learns faster, or two
+            with a layer norm.
         reg_decoded_bbox: Whether ``loss_bbox`` compares boxes, as IoU-like losses do, or deltas.
         train_cfg: ``assigner`` and ``sampler``.
-        test_cfg: ``score_thr``, ``nms_pre``, ``min_bbox_size``, ``nms``, ``max_per_img`` and
-            ``passes``. Each pass after the first refines the detections of the one before.
+        test_cfg: ``score_thr``, ``nms_pre``, ``min_bbox_size``, ``nms``, ``max_per_img``,
+            ``passes``, ``both_ends`` and ``prior_weight``. Each pass after the first refines the
+            detections of the one before, and ``prior_weight`` is the weight of a box's earlier
+            score in a geometric mean with its new one.
     """
 
     with_bbox = True
@@ -71,7 +76,10 @@ class CliffordRoIHead(BaseModule):
         self.num_classes, self.heading = num_classes, heading
         self.pixel_size, self.context = tuple(pixel_size), tuple(context)
         self.reg_decoded_bbox, self.test_cfg = reg_decoded_bbox, test_cfg
-        check_test_cfg(test_cfg, "CliffordRoIHead's test_cfg", "passes", "both_ends", "prior_weight")
+        more = "passes", "both_ends", "prior_weight"
+        check_test_cfg(test_cfg, "CliffordRoIHead's test_cfg", *more)
+        if not 0 <= (weight := (test_cfg or {}).get("prior_weight", 0)) < 1:
+            raise ValueError(f"prior_weight must be at least 0 and under 1, not {weight}")
         check_int((test_cfg or {}).get("passes", 1), "passes", minimum=1)
         if train_cfg:
             # Stock configs name two more settings, at values that have no effect.
@@ -184,7 +192,8 @@ class CliffordRoIHead(BaseModule):
             boxes = reverse_heading(boxes, outward * (1 - 2 * (index % 2)) < 0)
             return boxes, self._bbox_forward(maps, boxes, shape, wanted)
         both = torch.cat([boxes, boxes + on_device([0, 0, 0, 0, math.pi], boxes)], dim=1)
-        rows = self._bbox_forward(maps, both, shape, None if wanted is None else wanted.repeat(1, 2))
+        wanted = None if wanted is None else wanted.repeat(1, 2)
+        rows = self._bbox_forward(maps, both, shape, wanted)
         parity = on_device([*[1] * self.num_classes, *self.bbox_coder.parity, -1], boxes)
         return boxes, (rows[:, : boxes.shape[1]] + parity * rows[:, boxes.shape[1] :]) / 2
 
