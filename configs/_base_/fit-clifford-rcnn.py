@@ -8,7 +8,10 @@ model = dict(
         # A thin box that is a few degrees off has a low IoU, and is still worth refining.
         rcnn=dict(assigner=dict(pos_iou_thr=0.2), sampler=dict(pos_fraction=0.7))
     ),
-    test_cfg=dict(rcnn=dict(both_ends=False, prior_weight=0.4, nms=dict(class_agnostic=True))),
+    test_cfg=dict(
+        rpn=dict(score_thr=0.25),
+        rcnn=dict(score_thr=0.2, both_ends=False, prior_weight=0.3, nms=dict(class_agnostic=True)),
+    ),
 )
 optim_wrapper = dict(
     optimizer=dict(lr=1e-2), paramwise_cfg=dict(custom_keys={"roi_head": dict(lr_mult=0.5)})
