@@ -7,6 +7,7 @@ Finished runs in DIR are kept. It ends by timing every run on two threads, and w
 """
 
 import argparse
+import hashlib
 import itertools
 import json
 import os
@@ -175,7 +176,8 @@ def main() -> None:
     settings = " ".join(f"{key}={value}" for key, value in args.set.items())
     for minutes, seed, name in itertools.product(args.minutes, args.seeds, args.train):
         facts = dict(name=name, minutes=minutes, images=images, settings=settings, seed=seed)
-        out = args.out.resolve() / "_".join(map(str, facts.values())).replace("/", "")
+        digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
+        out = args.out.resolve() / f"{name}_{minutes:g}min_seed{seed}_{digest}"
         if not (out / "result.json").exists():
             pairs = zip(data.val.images, train(args, data, out, facts), strict=True)
             scores = Scores([Example.of(*pair, labels) for pair in pairs], data.classes, False)

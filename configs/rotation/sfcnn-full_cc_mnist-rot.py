@@ -1,4 +1,4 @@
-# SFCNN, equivariant to its output. With angle_weight=0 the angles are unsupervised.
+# SFCNN, equivariant to its output. Unsupervised angles need angle_weight=0 and logits="length".
 _base_ = [
     "../_base_/classifier-runtime.py",
     "../_base_/mnist-rot.py",
@@ -10,6 +10,13 @@ model = dict(
     backbone=dict(
         type="equiplug.SFCNN", orientations=16, widths=(24, 32, 36, 36, 64, 96), hidden=(96, 96)
     ),
-    head=dict(type="equiplug.VectorHead", op="cc", orientations=16, in_channels=96, num_classes=10),
+    head=dict(
+        type="equiplug.VectorHead",
+        op="cc",
+        orientations=16,
+        in_channels=96,
+        num_classes=10,
+        logits="linear",
+    ),
     angle_weight=1.0,
 )

@@ -15,6 +15,13 @@ model = dict(
         paddings=(0, 0, 0, 0, 0),
         pool_after=(2,),
     ),
-    head=dict(type="equiplug.VectorHead", op="cc", orientations=16, in_channels=16, num_classes=2),
-    angle_weight=1.0,
+    head=dict(
+        type="equiplug.VectorHead",
+        op="cc",
+        orientations=16,
+        in_channels=16,
+        num_classes=2,
+        logits="linear",
+    ),
+    angle_weight=0.3,  # at 1, these narrow networks spend themselves on the angle
 )

@@ -26,7 +26,7 @@ INVARIANT = tuple(f"{net}-{op}" for net, ops in _OPS.items() for op in ops)
 FULL = tuple(f"{net}-Full-{op}" for net, ops in _OPS.items() for op in ops)
 _WITH_DROPOUT = (*FULL[:2], "RotEqNet-Full-cc-dropout", *FULL[2:])
 #: Each schedule's batch size.
-_SCHEDULES = {"chapter": 128, "weiler": 64}
+_SCHEDULES = {"chapter": 128, "weiler": 64, "cosine": 32}
 #: How many images a quick run trains on, whatever its model.
 _QUICK_IMAGES = 24_000
 _QUICK_WIDTHS = (8, 8, 8, 8, 16, 32)
@@ -47,11 +47,11 @@ class Table(Experiment):
     data: tuple[str, ...] = ("mnist-rot",)
     supervised: bool = True
     flag: str = "schedule"
-    values: tuple[str, ...] = ("weiler",)
+    values: tuple[str, ...] = ("cosine",)
 
     def data_command(self, value: str, source: Path | None) -> list[str]:
         if value not in _SCHEDULES:
-            raise ValueError(f"its schedules are {' and '.join(_SCHEDULES)}, not {value!r}")
+            raise ValueError(f"its schedules are {', '.join(_SCHEDULES)}, not {value!r}")
         if self.data == ("vehicle-patches",):
             if source is None:
                 raise ValueError("it needs --source, a set of vehicles in DOTA's layout")
@@ -68,13 +68,16 @@ class Table(Experiment):
         for key in schedule:
             cfg[key] = schedule[key]
         cfg.train_dataloader.batch_size = _SCHEDULES[value]
+        if value == "cosine" and "--upright" not in self.data:
+            cfg.train_dataloader.dataset.turn = True
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
         cfg.train_dataloader.dataset.data_root = str(data_root)
         cfg.test_dataloader.dataset.data_root = str(data_root)
         if model.endswith("-dropout"):
             cfg.model.backbone.dropout = cfg.model.head.dropout = 0.5
         if model in _WITH_DROPOUT and not self.supervised:
-            cfg.model.angle_weight, cfg.model.head.sine_cosine = 0, False
+            cfg.model.angle_weight = 0
+            cfg.model.head.update(sine_cosine=False, logits="length")
         if preset != "quick":
             apply_options(cfg, options, also_read=["timed_batches"])
             return cfg
@@ -84,7 +87,7 @@ class Table(Experiment):
         cfg.train_dataloader.batch_size = _QUICK_BATCH
         cfg.test_dataloader.dataset.indices = _QUICK_TESTS
         apply_options(cfg, options)
-        if "param_scheduler" not in options:
+        if value != "cosine" and "param_scheduler" not in options:
             _compress_schedule(cfg, value, images)
         return cfg
 
@@ -171,7 +174,7 @@ EXPERIMENTS = {
     "5.2": Table(
         data=("mnist-rot", "--interpolation", "bilinear"),
         models=INVARIANT,
-        values=tuple(_SCHEDULES),
+        values=("chapter", "weiler"),
     ),
     "5.3a": Table(supervised=False, models=INVARIANT + _WITH_DROPOUT),
     "5.3b": Table(models=_WITH_DROPOUT),

@@ -41,9 +41,15 @@ class _BilinearConv(RotationConv):
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
-        """Draws filters of about unit norm."""
-        support = self.basis.support().to(self.weight)
-        self.weight.normal_().mul_(support * (2 * self.in_channels * support.sum()).rsqrt())
+        """Draws smooth filters of unit norm.
+
+        On filters of white noise the winning angle jumps from pixel to pixel, and the gradient
+        grows severalfold with every layer.
+        """
+        taps = torch.arange(self.kernel_size).to(self.weight)
+        blur = torch.exp(-((taps[:, None] - taps) * 5 / self.kernel_size).square() / 2)
+        filters = blur @ self.weight.normal_() @ blur * self.basis.support().to(self.weight)
+        self.weight.copy_(nn.functional.normalize(filters.flatten(1)).view_as(filters))
 
     def respond(self, x: Tensor, *step: float) -> Tensor:
         """Convolves, and ends in the Clifford step with these settings, or else in the maximum."""

@@ -17,6 +17,7 @@ from equiplug.cli import grid, main
 from equiplug.datasets.formats.patches import Patches
 from equiplug.evaluation.patches import PatchMetric
 from equiplug.experiments import rotation, runs
+from equiplug.models.classifiers import VectorHead
 from equiplug.models.classifiers.angles import AngleOffsets, angle_loss
 
 CONFIGS = ROOT / "configs/rotation"
@@ -79,6 +80,32 @@ def test_sizes_of_tables_5_1_and_5_5(name, sides):
     assert found == sides
 
 
+@pytest.mark.parametrize("op", ["mp", "cc", "steerable"])
+def test_initial_gradients_are_smaller_than_with_filters_of_white_noise(op):
+    model = build(CONFIGS / f"roteqnet_{op}_mnist-rot.py", {"backbone.widths": (8,) * 5 + (96,)})
+    data = batch(28, 8, torch.float32)
+    data["inputs"] = torch.nn.functional.interpolate(
+        data["inputs"][..., :7, :7], 28, mode="bicubic"
+    )
+    weights = [p for name, p in model.named_parameters() if name.endswith("conv.weight")]
+
+    def first_layers_gradient():
+        (grad,) = torch.autograd.grad(model(**data, mode="loss")["loss_class"], weights[0])
+        return grad.norm() * weights[0].norm()
+
+    smooth = first_layers_gradient()
+    for weight in weights:
+        torch.nn.init.normal_(weight, std=weight.std().item())
+    assert first_layers_gradient() > 3 * smooth > 0
+
+
+def test_linear_logits_see_a_patch_that_has_no_direction():
+    slices = torch.rand(4, 6, 4, 1, 1).repeat(1, 1, 2, 1, 1)  # A half turn leaves it unchanged.
+    length, linear = (VectorHead(6, 2, orientations=8, logits=x) for x in ("length", "linear"))
+    assert not length([slices]).logits.any()
+    assert linear([slices]).logits.std(dim=0).min() > 0.1
+
+
 def test_trains_with_16_bins_and_tests_with_32():
     model = build(CONFIGS / "roteqnet-full_cc_mnist-rot.py")
     convs = [module for module in model.modules() if isinstance(module, nn.CliffordConv2d)]
@@ -114,6 +141,8 @@ def test_trains_with_16_bins_and_tests_with_32():
         ("roteqnet_cc", {"angle_weight": 1}, "no angle that can be trained"),
         ("roteqnet-full_mp", {"head.sine_cosine": False}, "sine_cosine=True"),
         ("roteqnet-full_mp", {"angle_weight": 0}, "learns nothing"),
+        ("sfcnn-full_cc", {"angle_weight": 0}, "nothing trains the angles"),
+        ("sfcnn-full_cc", {"head.logits": "peak"}, "logits must be"),
     ],
 )
 def test_mismatches_are_refused(name, changes, message):
@@ -179,6 +208,7 @@ def test_every_row_of_every_table_builds(table, home):
         network = build(cfg)
         assert bool(network.angle_weight) == ("Full" in model and table != "5.3a")
         assert any(isinstance(m, nn.VectorDropout) for m in network.modules()) == ("drop" in model)
+        assert cfg.train_dataloader.dataset.get("turn", False) == (table not in ("5.2", "5.4"))
 
 
 def test_the_full_preset_is_the_chapters(home):
@@ -260,7 +290,7 @@ def test_table_5_7_reports_both_passes(home, tmp_path):
     [
         ("5.6", "needs --source"),
         ("5.4 --models CI", "its models are RotEqNet-Full-mp"),
-        ("5.2 --values fast", "chapter and weiler"),
+        ("5.2 --values fast", "chapter, weiler, cosine"),
         ("5.7 --jobs 2", "cannot share"),
         ("2 --detector a b", "no --detector"),
         ("2 --cfg-options lr", "KEY=VALUE"),

@@ -60,7 +60,7 @@ class InvariantHead(nn.Module, Consumer):
 
 @MODELS.register_module()
 class VectorHead(nn.Module, Consumer):
-    """One vector for each class, from the spatial mean of the last map. Its length is the logit.
+    """One vector for each class, from the spatial mean of the last map, and each class's logit.
 
     Args:
         op: How orientations are pooled: ``"mp"``, ``"cc"`` or, for vectors, ``"steerable"``.
@@ -71,6 +71,10 @@ class VectorHead(nn.Module, Consumer):
             cannot, but it is not equivariant.
         bins: For vectors, the number of orientations in training.
         test_bins: For vectors, the number of orientations in evaluation.
+        logits: ``"length"`` for the length of the class's vector, as Georgiou has it, or
+            ``"linear"`` for a linear layer on the input's invariants. A shape that a half turn
+            leaves unchanged, such as a car or an 8, has no direction, so its vector is short
+            however well it matches. ``"linear"`` suits those, but needs supervised angles.
     """
 
     #: The batch norm starts lengths near one, which would be too little for a confident softmax.
@@ -86,16 +90,29 @@ class VectorHead(nn.Module, Consumer):
         dropout: float = 0,
         bins: int = 16,
         test_bins: int = 32,
+        logits: str = "length",
     ) -> None:
         super().__init__()
+        if logits not in ("length", "linear"):
+            raise ValueError(f"logits must be 'length' or 'linear', not {logits!r}")
         self.in_channels, self.num_classes = in_channels, num_classes
         self.orientations = orientations
         self.angle_has_gradient = sine_cosine or op != "mp"
         self.branch = nn.Linear(2 * in_channels, 2) if sine_cosine else None
-        if orientations is None:
+        self.classifier = None
+        if logits == "linear":
+            self.classifier = nn.Sequential(
+                nn.BatchNorm1d(in_channels),
+                nn.Dropout(dropout),
+                nn.Linear(in_channels, num_classes),
+            )
+        self.output: nn.Module | None
+        if self.classifier and self.branch:
+            self.output = None  # Nothing would read the vectors.
+        elif orientations is None:
             layer = VectorLayer(op, in_channels, num_classes, 1, 0, bins, test_bins, dropout)
             layer.norm = VectorBatchNorm2d(num_classes)  # a ReLU would erase the weaker classes
-            self.output: nn.Module = layer
+            self.output = layer
         else:
             pool = _orientation_pool(op, in_channels, num_classes, orientations)
             self.output = nn.Sequential(nn.Dropout(dropout), pool, VectorBatchNorm2d(num_classes))
@@ -109,8 +126,13 @@ class VectorHead(nn.Module, Consumer):
 
     def forward(self, maps: Sequence[Tensor]) -> HeadOutput:
         x = maps[-1].mean(dim=(3, 4), keepdim=True)
-        vectors = self.output(x)
-        logits = self.LOGIT_SCALE * vector_lengths(vectors).flatten(1)
+        if self.output:
+            vectors = self.output(x)
+        if self.classifier:
+            invariants = maps[-1].amax(dim=2) if self.orientations else vector_lengths(maps[-1])
+            logits = self.classifier(invariants.mean(dim=(2, 3)))
+        else:
+            logits = self.LOGIT_SCALE * vector_lengths(vectors).flatten(1)
         if self.branch is None:
             return HeadOutput(logits, vectors.flatten(2))
         harmonic = x.flatten(2)  # a vector is its own first harmonic

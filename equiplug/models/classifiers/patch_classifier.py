@@ -43,6 +43,8 @@ class PatchClassifier(BaseModel):
             )
         if not angle_weight and getattr(self.head, "branch", None):
             raise ValueError("the head's sine_cosine branch learns nothing with angle_weight=0")
+        if not angle_weight and getattr(self.head, "classifier", None):
+            raise ValueError("with logits='linear' and angle_weight=0 nothing trains the angles")
         self.angle_weight = angle_weight
         self.angles = AngleOffsets(self.head.num_classes)
 

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from functools import partial
 
+import torch
 from torch import nn
 
 from ...nn import (
@@ -16,11 +17,27 @@ from ...nn import (
 )
 from ...ops.polar import check_bins
 
+
+def _magnitude_norm(channels: int) -> MagnitudeBatchNorm2d:
+    """Starts with a shift, since without one the ReLU would erase half of every layer's vectors."""
+    norm = MagnitudeBatchNorm2d(channels)
+    nn.init.constant_(norm.bn.bias, 1.5)
+    return norm
+
+
+def _smooth_steerable(*args: int) -> SteerableCliffordConv2d:
+    """Starts with mostly low harmonics, or the gradient would grow severalfold with each layer."""
+    conv = SteerableCliffordConv2d(*args)  # type: ignore[arg-type]
+    damping = torch.tensor([[1 / (1 + term.harmonic**2)] for term in conv.basis.terms])
+    conv.weight.data *= damping / damping.square().mean().sqrt()
+    return conv
+
+
 #: Each op's convolution, and the batch norm that Georgiou found best for it.
 _OPS: dict[str, tuple] = {
-    "mp": (RotConv2d, MagnitudeBatchNorm2d),
+    "mp": (RotConv2d, _magnitude_norm),
     "cc": (partial(CliffordConv2d, rectify=True), VectorBatchNorm2d),
-    "steerable": (SteerableCliffordConv2d, VectorBatchNorm2d),
+    "steerable": (_smooth_steerable, VectorBatchNorm2d),
 }
 
 
