@@ -13,7 +13,6 @@ model = dict(
         rcnn=dict(score_thr=0.2, both_ends=False, prior_weight=0.3, nms=dict(class_agnostic=True)),
     ),
 )
-optim_wrapper = dict(
-    optimizer=dict(lr=1e-2), paramwise_cfg=dict(custom_keys={"roi_head": dict(lr_mult=0.5)})
-)
+# One rate for all, since `paramwise_cfg` would update each parameter in calls of its own.
+optim_wrapper = dict(optimizer=dict(lr=8e-3), paramwise_cfg=None)
 val_evaluator = test_evaluator = dict(type="equiplug.OrientedMetric", eval_mode="area")

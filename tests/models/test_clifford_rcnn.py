@@ -170,6 +170,21 @@ def test_no_shape_in_a_training_step_depends_on_values(changes):
     assert all(p.grad.is_meta for p in detector.parameters() if p.requires_grad)
 
 
+@torch.no_grad()
+def test_inference_waits_for_the_device_twice(monkeypatch):
+    """On meta tensors any other wait would raise."""
+    waits, tolist = [], torch.Tensor.tolist
+    monkeypatch.setattr(
+        torch.Tensor,
+        "tolist",
+        lambda x: waits.append(x) or [3] * len(x) if x.is_meta else tolist(x),
+    )
+    detector = build(FLAGSHIP, AS_IN_FIT, init=False).to("meta").eval()
+    samples = detector.test_step(batch([noise(64, 80)] * 4))
+    assert [sample.pred_instances.bboxes.shape for sample in samples] == [(3, 5)] * 4
+    assert len(waits) == 2
+
+
 def test_stock_heads_do_not_turn():
     kept, total = agreement(eager(HIT_UAV_CONFIG, {}), [noise(77, 102)])
     assert kept < 0.2 * total
