@@ -8,6 +8,7 @@ import time
 
 import pytest
 import torch
+from torch.torch_version import TorchVersion
 
 from equiplug.cli import doctor, main
 from equiplug.nn.self_test import TOLERANCE, kernel_errors
@@ -51,13 +52,15 @@ def test_broken_mmcv(error, cause, monkeypatch, capsys):
         return real(name, *rest)
 
     monkeypatch.setattr(importlib, "import_module", load)
-    printed = faults(capsys)
-    assert cause in printed
-    assert "--no-build-isolation --no-binary :all: onedl-mmcv==" in printed
+    for version, fix in [("2.11", "--no-binary :all: onedl-mmcv=="), ("2.14", "build_mmcv.sh")]:
+        monkeypatch.setattr("torch.__version__", TorchVersion(version))
+        printed = faults(capsys)
+        assert cause in printed
+        assert fix in printed
 
 
 def test_changed_torch_and_no_compiler(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("torch.__version__", "9.0")
+    monkeypatch.setattr("torch.__version__", TorchVersion("9.0"))
     monkeypatch.setattr(library, "library_path", library.library_path.__wrapped__)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
