@@ -9,7 +9,8 @@ model = dict(
         rcnn=dict(assigner=dict(pos_iou_thr=0.2), sampler=dict(pos_fraction=0.7))
     ),
     test_cfg=dict(
-        rpn=dict(score_thr=0.25),
+        # Objects that lie close together or across each other share a peak.
+        rpn=dict(score_thr=0.2, peaks_only=False, nms=dict(iou_threshold=0.2)),
         rcnn=dict(score_thr=0.2, both_ends=False, prior_weight=0.3, nms=dict(class_agnostic=True)),
     ),
 )

@@ -29,6 +29,7 @@ AS_IN_FIT = {
     "rpn_head.joint_norm": True,
     "roi_head.batch_norm": True,
     "roi_head.bbox_coder.scale_angle": True,
+    "test_cfg.rpn.peaks_only": False,
     "test_cfg.rcnn": dict(passes=2, both_ends=False, prior_weight=0.4),
 }
 CARS = np.array([[30, 25, 36, 16, 0.4], [60, 50, 30, 14, -2.5]])
@@ -240,6 +241,14 @@ def test_perfect_outputs_decode_to_the_labels(heading):
     head.forward = lambda _: levels
     (found,) = head.predict(None, [DetDataSample(metainfo=dict(batch_input_shape=(101, 131)))])
     assert torch.allclose(found.bboxes, boxes, atol=1e-4)
+
+
+def test_neighbouring_points_give_two_boxes_unless_peaks_only():
+    head, level = CliffordRPNHead(8, (8,)), torch.zeros(1, 9, 4, 4)
+    level[0, 0, 1, 1:3] = torch.tensor([2.0, 3.0])
+    for peaks_only, xs in [(True, [20]), (False, [20, 12])]:
+        boxes, *_ = head.candidates([level], (32, 32), dict(score_thr=0.6, peaks_only=peaks_only))
+        assert boxes[0, :, 0].tolist() == xs
 
 
 @pytest.mark.parametrize("scale_angle", [False, True])

@@ -76,7 +76,8 @@ def _over(scores: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _oriented(model: Any, batch: Tensor, _: Tensor, scale: Tensor, *thresholds: Tensor) -> Found:
     rpn, *rest = heads_of(model)
     maps = model.extract_feat(batch)
-    candidates = rpn.candidates(rpn(maps), batch.shape[2:], dict(score_thr=thresholds[0]))
+    settings = dict(rpn.test_cfg, score_thr=thresholds[0], nms_pre=-1)
+    candidates = rpn.candidates(rpn(maps), batch.shape[2:], settings)
     found: Found = _oriented_nms(rpn, [values[0] for values in candidates])
     if not rest:
         return regularise(found[0], rpn.heading, scale), *found[1:]

@@ -45,8 +45,8 @@ class CliffordRPNHead(BaseModule, Consumer):
             inference does. Otherwise each level is normalised by its own in training.
         loss_bbox: Compares the coder's pairs of numbers, as ``loss_heading`` does.
         train_cfg: ``assigner``. There is no sampler, because every point counts.
-        test_cfg: ``score_thr``, ``nms_pre`` (for each level), ``min_bbox_size``, ``nms`` and
-            ``max_per_img``.
+        test_cfg: ``score_thr``, ``nms_pre`` (for each level), ``min_bbox_size``, ``nms``,
+            ``max_per_img``, and ``peaks_only=False`` to take a box from every point.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class CliffordRPNHead(BaseModule, Consumer):
         self.orientations, self.heading, self.test_cfg = orientations, heading, test_cfg
         self.joint_norm = joint_norm
         check_keys(train_cfg, "CliffordRPNHead's train_cfg", "assigner")
-        check_test_cfg(test_cfg, "CliffordRPNHead's test_cfg")
+        check_test_cfg(test_cfg, "CliffordRPNHead's test_cfg", "peaks_only")
         assigner = (train_cfg or {}).get("assigner")
         self.assigner = build_task_module(assigner, GaussianPointAssigner, needs="assign_points")
         self.bbox_coder = build_task_module(bbox_coder, PointVectorCoder, needs="encodes_points")
@@ -132,11 +132,15 @@ class CliffordRPNHead(BaseModule, Consumer):
         found, start = [], 0
         for level in levels:
             logits = level[:, : self.num_classes]
-            rivals = (F.max_pool2d(logits, (1 + 2 * i, 3 - 2 * i), 1, (i, 1 - i)) for i in (0, 1))
-            peaks = (logits.sigmoid() * (logits >= torch.maximum(*rivals))).flatten(2)
-            rows, scores, labels = top_candidates(peaks.transpose(1, 2), cfg)
-            found.append((start + rows, scores, labels))
-            start = start + peaks.shape[2]
+            scores = logits.sigmoid()
+            if cfg.get("peaks_only", True):
+                rivals = (
+                    F.max_pool2d(logits, (1 + 2 * i, 3 - 2 * i), 1, (i, 1 - i)) for i in (0, 1)
+                )
+                scores = scores * (logits >= torch.maximum(*rivals))
+            rows, *ranked = top_candidates(scores.flatten(2).transpose(1, 2), cfg)
+            found.append((start + rows, *ranked))
+            start = start + level.shape[2] * level.shape[3]
         cells, scores, labels = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
         points, strides = PointPyramid(levels, self.strides, image_shape).locate(cells)
         encoded = take_rows(_by_cell(levels)[..., self.num_classes :], cells)
