@@ -1,5 +1,9 @@
 # The best network that a CPU trains in minutes: a shallow SFCNN under Clifford orientation pooling.
-_base_ = ["../_base_/classifier-runtime.py", "../_base_/mnist-rot.py"]
+_base_ = [
+    "../_base_/classifier-runtime.py",
+    "../_base_/mnist-rot.py",
+    "../_base_/schedule-cosine.py",
+]
 
 model = dict(
     type="equiplug.PatchClassifier",
@@ -18,13 +22,5 @@ model = dict(
 )
 
 train_dataloader = dict(batch_size=32, dataset=dict(turn=True))
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=5)
-optim_wrapper = dict(
-    type="OptimWrapper",
-    optimizer=dict(type="AdamW", lr=0.01, weight_decay=0.05),
-    clip_grad=dict(max_norm=5),
-)
-param_scheduler = [
-    dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=50),
-    dict(type="CosineAnnealingLR", by_epoch=False),  # its length follows max_epochs
-]
+train_cfg = dict(max_epochs=5, val_interval=5)
+optim_wrapper = dict(optimizer=dict(lr=0.01))

@@ -70,7 +70,9 @@ class BatchedDetections(Sequence):
             return results
         boxes = [get_box_tensor(found.bboxes) for found in results]
         labels = padded([x.new_zeros(len(x), dtype=torch.long) for x in boxes], PADDING)
-        return cls(padded(boxes, 1), padded([found.scores for found in results]), labels)
+        # Proposals that were made beforehand may have no scores.
+        scores = [x.get("scores", b.new_ones(len(b))) for x, b in zip(results, boxes, strict=True)]
+        return cls(padded(boxes, 1), padded(scores), labels)
 
     def trimmed(self) -> "BatchedDetections":
         """Drops the rows that are padding in every image. This waits for the device."""
