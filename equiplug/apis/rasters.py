@@ -19,7 +19,7 @@ GEOJSON_GENERATOR = "equiplug predict"
 MAX_RASTER_SIDE = 500_000
 #: GDAL's default is a share of the machine's memory. This holds the strips under a row of tiles.
 _CACHE_BYTES = 256 << 20
-_PICTURE_SIDE = 8192
+_PICTURE_SIDE = 6144
 _SCAN_PIXELS = 16 << 20
 
 

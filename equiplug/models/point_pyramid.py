@@ -70,4 +70,5 @@ class PointPyramid:
         return grid.points(torch.cat([index % columns, index // columns], dim=-1)), grid.stride
 
     def _grids(self, levels: Tensor) -> Grid:
-        return Grid(*self._places[levels].split(2, dim=-1), *self._indices[levels].split(2, dim=-1))
+        places, indices = (x[levels].split([2, 1], dim=-1) for x in (self._places, self._indices))
+        return Grid(*places, *indices)

@@ -29,7 +29,7 @@ ORIENTED = {
     "rpn_head": dict(heading=True, depth=1),
     "roi_head": dict(heading=True, num_classes=3, hidden=32, pixel_net=NARROW_RESNET),
     "test_cfg.rpn": dict(score_thr=0, max_per_img=2),
-    "test_cfg.rcnn": dict(passes=2, max_per_img=2, nms=dict(class_agnostic=True)),
+    "test_cfg.rcnn": dict(passes=2, max_per_img=2, score_thr=0.01),
 }
 UPRIGHT = {
     "backbone": NARROW_RESNET,
@@ -83,9 +83,9 @@ def exported(folder, score_thr, *detector):
 
 @pytest.fixture(scope="module")
 def oriented(tmp_path_factory):
-    config = ROOT / "configs/oriented/clifford-rcnn_hit-uav.py"
+    config = ROOT / "configs/_base_/fit-clifford-rcnn.py"
     steps = pipeline("grayscale", factor=0.5)
-    return exported(tmp_path_factory.mktemp("oriented"), 0.55, config, ORIENTED, steps)
+    return exported(tmp_path_factory.mktemp("oriented"), 0.2, config, ORIENTED, steps)
 
 
 @pytest.fixture(scope="module")
@@ -140,7 +140,7 @@ def test_the_graphs_boxes_follow_a_rotation(oriented):
 def test_the_example_names_the_objects(oriented, capsys, monkeypatch):
     session = onnxruntime.InferenceSession(oriented / "model.onnx")
     metadata = session.get_modelmeta().custom_metadata_map
-    assert (json.loads(metadata["classes"]), metadata["score_thr"]) == (CLASSES, "0.55")
+    assert (json.loads(metadata["classes"]), metadata["score_thr"]) == (CLASSES, "0.2")
     cv2.imwrite(str(oriented / "a.png"), PHOTO[::3, ::3])
     monkeypatch.setattr("sys.argv", ["", str(oriented / "model.onnx"), str(oriented / "a.png")])
     runpy.run_path(str(ROOT / "examples/onnx_detect.py"))

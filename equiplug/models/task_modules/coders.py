@@ -12,6 +12,11 @@ from ..point_pyramid import SIDE_IN_STRIDES
 from ..rotated_boxes import on_device, reverse_heading, to_box_frame, unit_vectors
 
 
+def _split(boxes: Tensor) -> Sequence[Tensor]:
+    """ONNX needs each part's size, as it may not know that there are five columns."""
+    return boxes.split([2, 2, 1], dim=-1)
+
+
 @TASK_UTILS.register_module()
 class PointVectorCoder:
     """A box as four pairs: log size, offset of the centre in strides, heading, and axis.
@@ -34,7 +39,7 @@ class PointVectorCoder:
 
     def decode(self, points: Tensor, encoded: Tensor, strides: Tensor, heading: bool) -> Tensor:
         """Takes the pairs as (..., 8)."""
-        log_size, offset, front, axis = encoded.split(2, dim=-1)
+        log_size, offset, front, axis = encoded.split([2] * 4, dim=-1)
         sizes = SIDE_IN_STRIDES * strides * log_size.clamp(-4, 4).exp()
         angles = torch.atan2(axis[..., 1], axis[..., 0]) / 2
         boxes = torch.cat([points + strides * offset, sizes, angles[..., None]], dim=-1)
@@ -71,7 +76,7 @@ class BoxFrameCoder:
 
     def encode(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """The deltas with the smallest rotation that make each box its target's rectangle."""
-        (centres, sides, angles), (aims, sizes, ends) = (x.split(2, -1) for x in (boxes, targets))
+        (centres, sides, angles), (aims, sizes, ends) = (_split(x) for x in (boxes, targets))
         quarters = ((ends - angles) / (math.pi / 2)).round()
         sizes = torch.where(quarters % 2 == 0, sizes, sizes.flip(-1))
         shift = to_box_frame(aims - centres, angles[..., 0]) / sides
@@ -80,7 +85,7 @@ class BoxFrameCoder:
         return deltas / self._units(sides)
 
     def decode(self, boxes: Tensor, deltas: Tensor) -> Tensor:
-        centres, sides, angles = boxes.split(2, dim=-1)
-        shift, growth, rotation = (deltas * self._units(sides)).split(2, dim=-1)
+        centres, sides, angles = _split(boxes)
+        shift, growth, rotation = _split(deltas * self._units(sides))
         centres = centres + to_box_frame(shift * sides, -angles[..., 0])
         return torch.cat([centres, sides * growth.clamp(-3, 3).exp(), angles + rotation], dim=-1)
