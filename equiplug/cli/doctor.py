@@ -71,7 +71,7 @@ def _mmcv(package: str, version: str) -> Finding:
     wanted = f"{package.removesuffix('-lite')}=={importlib.metadata.version(package)}"
     flags = "--force-reinstall --no-deps --no-cache-dir --no-build-isolation --no-binary :all:"
     fix = f"{_PIP} 'setuptools>=80,<82' ninja && {_PIP} {flags} {wanted}"
-    if torch.__version__ >= (2, 14):  # mmcv's own build asks for C++17, and fails.
+    if torch.__version__ >= "2.14":  # mmcv's own build asks for C++17, and fails.
         fix = f"{_PIP} setuptools ninja uv && tools/build_mmcv.sh  # in a clone of equiplug"
     try:
         ops = importlib.import_module("mmcv._ext")

@@ -1,5 +1,7 @@
 """Losses of the oriented heads."""
 
+from abc import abstractmethod
+
 import torch
 import torch.nn.functional as F
 from mmdet.models.losses import weight_reduce_loss
@@ -13,6 +15,9 @@ class _Loss(nn.Module):
     def __init__(self, loss_weight: float = 1.0) -> None:
         super().__init__()
         self.loss_weight = loss_weight
+
+    @abstractmethod
+    def terms(self, pred: Tensor, target: Tensor) -> Tensor: ...
 
     def forward(
         self,

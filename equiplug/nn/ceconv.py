@@ -145,7 +145,8 @@ class CEConv2d(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         group = () if self.lifting else (self.in_rotations,)
         check_tensor(x, "x", "N", self.in_channels, *group, "H", "W")
-        (tall, wide), (down, across), weight = self.kernel_size, self.dilation, self.weight
+        weight: Tensor = self.weight
+        (tall, wide), (down, across) = self.kernel_size, self.dilation
         check_covers(x, (down * (tall - 1) + 1, across * (wide - 1) + 1), self.padding)
         x = match_weight(x, weight)
         geometry = Geometry(self.stride, self.padding, self.dilation)

@@ -4,6 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -101,7 +102,7 @@ class TimedForms:
 
 def _job(form: ExpandedConv, inputs: tuple, training: bool) -> Callable[[], object]:
     """Calls the kernels without autograd, whose hooks would count the extra calls."""
-    x, taps, bias = (t if t is None else t.detach() for t in inputs)
+    x, taps, bias = tuple[Any, ...](t if t is None else t.detach() for t in inputs)
     if not training:
         kept = FilterCache().kept(form, taps, x.dtype)
         return lambda: form.forward((x, taps, bias), False, kept)

@@ -5,6 +5,7 @@ twice as fast.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -76,7 +77,7 @@ class SteerableHeadConvs(nn.Module):
             self.layers += group_block(SteerableGroupConv2d, in_channels, channels, 3, orientations)
             self.layers.append(nn.ReLU())
             in_channels = channels
-        self.scalars = nn.Conv2d(in_channels, scalars, 1)
+        self.scalars: Any = nn.Conv2d(in_channels, scalars, 1)
         #: Complex weights: for two vectors from frequency 1, and for the axis from frequency 2.
         self.weight = nn.Parameter(torch.randn(VECTORS, in_channels, 2) / in_channels)
 
@@ -108,8 +109,8 @@ class PlainHeadConvs(nn.Module):
             conv = nn.Conv2d(in_channels, channels, 3, padding=1, bias=False)
             self.layers += nn.Sequential(conv, nn.BatchNorm2d(channels), nn.ReLU())
             in_channels = channels
-        self.scalars = nn.Conv2d(in_channels, scalars, 1)
-        self.vectors = nn.Conv2d(in_channels, 2 * VECTORS, 1)
+        self.scalars: Any = nn.Conv2d(in_channels, scalars, 1)
+        self.vectors: Any = nn.Conv2d(in_channels, 2 * VECTORS, 1)
 
     def forward(self, maps: Sequence[Tensor], joint_norm: bool) -> list[Tensor]:
         weight = torch.cat([self.scalars.weight, self.vectors.weight]).flatten(1)

@@ -71,7 +71,7 @@ class CliffordRoIExtractor(nn.Module, Consumer):
         return Features()
 
     def forward(
-        self, maps: Sequence[Tensor], rois: Tensor, image_shape: Sequence[float] | None = None
+        self, maps: Sequence[Tensor], rois: Tensor, image_shape: Sequence[int] | None = None
     ) -> Tensor:
         """A stock head gives no ``image_shape``; the finest map's is right to half its stride."""
         strides, maps = self.featmap_strides, maps[: self.num_inputs]

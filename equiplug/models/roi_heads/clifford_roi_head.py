@@ -133,7 +133,7 @@ class CliffordRoIHead(BaseModule):
             features.append(self.pixel_net(patches)[-1])
         out = self.layers(torch.cat([x.flatten(1) for x in features], dim=1)).to(boxes.dtype)
         if wanted is not None:
-            out = out.new_zeros(len(rois), out.shape[1]).index_put_((rows,), out)  # type: ignore[arg-type]
+            out = out.new_zeros(len(rois), out.shape[1]).index_put_((rows,), out)
         return out.view(*boxes.shape[:2], self.layers[-1].out_features)
 
     def _split(self, rows: Tensor) -> Sequence[Tensor]:
@@ -169,10 +169,10 @@ class CliffordRoIHead(BaseModule):
         ious = (paired_iou_rotated(refined, targets) * positive)[..., None]
         quality = torch.zeros_like(logits).scatter_(2, labels, ious)
         encoded = deltas, self.bbox_coder.encode(boxes, targets)
-        compared = (refined, targets) if self.reg_decoded_bbox else encoded
+        pred, target = (refined, targets) if self.reg_decoded_bbox else encoded
         sums = dict(
             loss_cls=weighted_sum(self.loss_cls, logits, quality, gt_inds >= 0),
-            loss_bbox=weighted_sum(self.loss_bbox, *compared, positive),
+            loss_bbox=weighted_sum(self.loss_bbox, pred, target, positive),
         )
         if self.heading:
             forwards = ((targets[..., 4:] - boxes[..., 4:]).cos() > 0).to(front.dtype)
@@ -243,8 +243,10 @@ class CliffordRoIHead(BaseModule):
             scores, boxes = self(maps, found, samples, index)
             found = self._select(scores.amax(dim=2, keepdim=True), boxes)
             found = found.trimmed() if boxes.is_cpu else found
-        return self._select(*self(maps, found, samples, last), samples if rescale else ())
+        scores, boxes = self(maps, found, samples, last)
+        return self._select(scores, boxes, samples if rescale else ())
 
     def _select(self, scores: Tensor, boxes: Tensor, samples: Sequence = ()) -> BatchedDetections:
-        rows, *ranked = top_candidates(scores, self.test_cfg)
-        return postprocess(take_rows(boxes, rows), *ranked, self.test_cfg, self.heading, samples)
+        rows, scores, labels = top_candidates(scores, self.test_cfg)
+        boxes = take_rows(boxes, rows)
+        return postprocess(boxes, scores, labels, self.test_cfg, self.heading, samples)
