@@ -103,7 +103,13 @@ def agreement(detector, images, heading=False):
 )
 def test_a_quarter_turn_turns_the_boxes(config, changes):
     heading = any("heading" in key for key in changes)
-    kept, total = agreement(eager(config, changes), [noise(77, 102)], heading)
+    detector = eager(config, changes)
+    if changes.get("roi_head.batch_norm"):
+        # Untrained and on white noise, that head magnifies float32's rounding past the tolerance.
+        detector.double().data_preprocessor.register_forward_hook(
+            lambda _, __, data: data | dict(inputs=data["inputs"].double())
+        )
+    kept, total = agreement(detector, [noise(77, 102)], heading)
     assert kept == total >= 6
 
 

@@ -151,7 +151,7 @@ def convolve(x, weight=None, blocks=None, bias=None, basis=BASIS):
             lambda x: epilogue(x, "orientation_pool", [PROBES, x[0, 0, 0]], [1]),
             "directions must be",
         ),
-        (lambda x: epilogue(x, "max_response", [x], [0]), "5 products for each"),
+        (lambda x: epilogue(x, "max_response", [x], [5]), "5 products for each"),
         (lambda x: epilogue(x, "clifford_step", [x], []), "takes 1 tables and 5 settings"),
         (lambda x: epilogue(x, "sum", [], []), "no epilogue is named sum"),
         (lambda x: kernels().epilogue_backward(x, x, x, "", [], [], x), "grad must have shape"),
