@@ -31,7 +31,9 @@ def unit_vectors(angles: Tensor) -> Tensor:
 
 def reverse_heading(boxes: Tensor, mask: Tensor) -> Tensor:
     """Rotates the boxes under ``mask`` by 180°."""
-    return torch.cat([boxes[..., :4], boxes[..., 4:] + math.pi * mask[..., None]], dim=-1)
+    return torch.cat(
+        [boxes[..., :4], boxes[..., 4:] + math.pi * mask[..., None].to(boxes.dtype)], dim=-1
+    )
 
 
 def regularise(boxes: Tensor, heading: bool, scale_factors: Tensor | None = None) -> Tensor:
