@@ -1,7 +1,8 @@
 # Every target sets up .venv first, and skips the steps that are already done.
 PYTHON ?= python3
 # onnxruntime has no build for a later Python than the one in .python-version.
-VENV_PYTHON ?= python$(file <.python-version)
+PYTHON_VERSION := $(file <.python-version)
+VENV_PYTHON ?= python$(PYTHON_VERSION)
 VENV := $(CURDIR)/.venv
 # Commands run as in an activated environment. (Spelled out, because make's own search for a
 # command may ignore an exported PATH.)
@@ -67,7 +68,7 @@ setup: .venv/.equiplug
 
 # opencv-python needs libGL and overwrites opencv-python-headless, which has all that we use.
 lock: .venv/.created
-	$(RUN) uv pip compile --quiet --universal --python-version 3.14 --no-annotate \
+	$(RUN) uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --no-annotate \
 		--no-emit-package opencv-python --custom-compile-command "make lock" \
 		requirements.in --output-file requirements.txt
 

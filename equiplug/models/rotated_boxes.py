@@ -1,6 +1,7 @@
 """Geometry of the (..., 5) tensors of (cx, cy, w, h, angle) that the oriented heads compute on."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,6 +18,11 @@ def on_device(values: Any, like: Tensor) -> Tensor:
 def take_rows(values: Tensor, rows: Tensor) -> Tensor:
     """Picks the (N, k) rows of each image's (N, n, columns) values."""
     return values.gather(1, rows[..., None].expand(-1, -1, values.shape[2]))
+
+
+def split_boxes(boxes: Tensor) -> Sequence[Tensor]:
+    """Centres, sides and angles. ONNX needs each part's size, as it may not know the total."""
+    return boxes.split([2, 2, 1], dim=-1)
 
 
 def to_box_frame(vectors: Tensor, angles: Tensor) -> Tensor:
@@ -38,7 +44,7 @@ def reverse_heading(boxes: Tensor, mask: Tensor) -> Tensor:
 
 def regularise(boxes: Tensor, heading: bool, scale_factors: Tensor | None = None) -> Tensor:
     """Undoes any resize, and makes the boxes le90, or with ``heading`` their angles -pi to pi."""
-    centres, sizes, angles = boxes.split([2, 2, 1], dim=-1)
+    centres, sizes, angles = split_boxes(boxes)
     if scale_factors is not None:
         centres, sizes = centres / scale_factors, sizes / scale_factors.mean(-1, keepdim=True)
     boxes = torch.cat([centres, sizes, (angles + math.pi) % (2 * math.pi) - math.pi], dim=-1)

@@ -9,12 +9,7 @@ from mmengine.registry import TASK_UTILS
 from torch import Tensor
 
 from ..point_pyramid import SIDE_IN_STRIDES
-from ..rotated_boxes import on_device, reverse_heading, to_box_frame, unit_vectors
-
-
-def _split(boxes: Tensor) -> Sequence[Tensor]:
-    """ONNX needs each part's size, as it may not know that there are five columns."""
-    return boxes.split([2, 2, 1], dim=-1)
+from ..rotated_boxes import on_device, reverse_heading, split_boxes, to_box_frame, unit_vectors
 
 
 @TASK_UTILS.register_module()
@@ -76,7 +71,7 @@ class BoxFrameCoder:
 
     def encode(self, boxes: Tensor, targets: Tensor) -> Tensor:
         """The deltas with the smallest rotation that make each box its target's rectangle."""
-        (centres, sides, angles), (aims, sizes, ends) = (_split(x) for x in (boxes, targets))
+        (centres, sides, angles), (aims, sizes, ends) = (split_boxes(x) for x in (boxes, targets))
         quarters = ((ends - angles) / (math.pi / 2)).round()
         sizes = torch.where(quarters % 2 == 0, sizes, sizes.flip(-1))
         shift = to_box_frame(aims - centres, angles[..., 0]) / sides
@@ -85,7 +80,7 @@ class BoxFrameCoder:
         return deltas / self._units(sides)
 
     def decode(self, boxes: Tensor, deltas: Tensor) -> Tensor:
-        centres, sides, angles = _split(boxes)
-        shift, growth, rotation = _split(deltas * self._units(sides))
+        centres, sides, angles = split_boxes(boxes)
+        shift, growth, rotation = split_boxes(deltas * self._units(sides))
         centres = centres + to_box_frame(shift * sides, -angles[..., 0])
         return torch.cat([centres, sides * growth.clamp(-3, 3).exp(), angles + rotation], dim=-1)
