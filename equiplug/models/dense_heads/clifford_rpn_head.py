@@ -31,8 +31,8 @@ class CliffordRPNHead(BaseModule, Consumer):
     """Proposes oriented boxes, or with classes is the head of a one-stage detector.
 
     Scores and sizes come from invariants. Centres and angles are read from vectors, so on vector
-    fields the boxes follow a rotation of the image by 90°. Each point that outscores its four
-    neighbours gives a box.
+    fields the boxes follow a rotation of the image by 90°. By default each point that outscores its
+    four neighbours gives a box.
 
     Args:
         strides: Of the input maps.
