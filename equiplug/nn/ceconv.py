@@ -8,12 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
+from ..ops.compiled import compiled_conv, compiles_kernels
 from ..ops.constants import constant
 from ..ops.dense_conv import Convolution, Geometry, dense_conv
 from ..ops.expanded_conv import MAX_TABLE, Expansion
 from ..ops.filter_cache import FilterCache
 from ..ops.fused.stencil import MAX_SIZE
-from ..ops.group_conv import choose_form
+from ..ops.group_conv import choose_form, fused_planner
 from ..ops.group_forms import at_each_tap, group_forms
 from ..ops.library import has_kernels, is_gpu
 from ..ops.precision import convolutions_round
@@ -156,6 +157,12 @@ class CEConv2d(nn.Module):
                 x, weight = x.unsqueeze(1), weight.transpose(1, 2)
             taps = (weight if pointwise is None else weight * pointwise).flatten(2)
             return forms(x, taps, self.bias, self._filter_cache)
+        if not self.lifting and x.element_size() >= 4 and compiles_kernels(x):
+            shape = self.out_channels, self.in_channels, self.in_rotations, tall, wide
+            if (planner := fused_planner(shape, *geometry)) >= 0:
+                taps = (weight if pointwise is None else weight * pointwise).flatten(2)
+                window = tall, self.stride[0], self.padding[0]
+                return compiled_conv(planner, x, weight, taps, self.bias, window, shape[2])
         form = None if self.lifting else choose_form(x, weight, geometry, self.training)
 
         def bind(weight: Tensor, pointwise: Tensor | None, bias: Tensor | None) -> Convolution:

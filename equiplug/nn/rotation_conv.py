@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from ..ops.checks import check_covers, check_int, check_tensor, match_weight
+from ..ops.compiled import compiled_conv, compiles_kernels, register_planner
 from ..ops.filter_cache import FilterCache
 from ..ops.fused.gemm import cached_gemm
 from ..ops.fused.plan import Plan
 from ..ops.library import has_kernels, is_gpu
+from ..ops.torch_internals import constant_result
 from .grid import centre_on_grid, centring_box
 from .rotation_forms import rotation_forms
 from .rotation_parts import Grid, Layer, Parts
@@ -28,6 +30,18 @@ def _plan(layer: Layer, grid: Grid, dtype: torch.dtype, device: torch.device) ->
     windows, epilogue, settings = build(like, basis, grid, *args)
     gemm = cached_gemm(type(basis).filter_transform, (basis, *settings), dtype, device)
     return Plan(windows, gemm, epilogue, like, functools.partial(layer.reference, grid))
+
+
+def _plan_for(layer: Layer, window: tuple[int, int, int], x: Tensor, *_: object) -> Plan:
+    return _plan(layer, Grid(*window, centring_box(x, *window)), x.dtype, x.device)
+
+
+@constant_result
+def _planner(build: Callable, basis: Any, args: tuple, *window: int) -> tuple[int, int]:
+    """For a compiled graph: the number of the planner, and the size of the epilogue's state."""
+    epilogue = build(torch.empty(0, device="cpu"), basis, Grid(*window), *args).epilogue
+    number = register_planner(_plan_for, Layer(build, basis, args), window)
+    return number, getattr(epilogue, "state_size", 0)
 
 
 class RotationConv(nn.Module):
@@ -68,6 +82,13 @@ class RotationConv(nn.Module):
         """Convolves by the parts that ``build(like, basis, grid, *args)`` returns."""
         weight, size, stride, padding = self.weight, self.kernel_size, self.stride, self.padding
         layer = Layer(build, self.basis, args)
+        if stride <= _MAX_FUSED_BOX and compiles_kernels(x):
+            window = size, stride, padding
+            planner, state = _planner(build, self.basis, args, *window)
+            components = 2 if state else self.basis.orientations
+            return compiled_conv(
+                planner, x, weight, self.taps(weight), bias, window, components, state
+            )
         if not has_kernels(x):
             return layer.reference(Grid(size, stride, padding), x, self.taps(weight), bias)
         if stride > _MAX_FUSED_BOX:

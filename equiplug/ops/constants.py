@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from .torch_internals import is_compiling, outside_transforms
+from .torch_internals import constant_result, is_compiling, outside_transforms
 
 T = TypeVar("T")
 
@@ -30,7 +30,10 @@ def flush_to_zero(table: Tensor) -> Tensor:
 
 @contextmanager
 def building_tables() -> Iterator[None]:
-    """Leaves the caller's modes, because a cached table must serve later calls in any other."""
+    """Leaves the caller's modes, because a cached table must serve later calls in any other.
+
+    Builders use ``conj_physical``, since inside a dispatch mode torch ignores a lazy ``conj``.
+    """
     with torch.inference_mode(False), torch.device("cpu"), outside_transforms():
         yield
 
@@ -50,14 +53,11 @@ def constant(build: Callable[..., Tensor], *args: Any, like: Tensor) -> Tensor:
 _pinned = SimpleNamespace()
 
 
+@constant_result
 def _pin(*key: Any) -> str:
     table = _cached(*key)
     setattr(_pinned, name := f"table_{id(table)}", table)
     return name
-
-
-# This is what torch.compiler.assume_constant_result does, but that takes seconds to import.
-_pin._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 @functools.lru_cache(maxsize=512)

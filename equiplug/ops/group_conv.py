@@ -12,6 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .compiled import register_planner
 from .dense_conv import Convolution, Dense, Geometry
 from .fourier import (
     fourier_filters,
@@ -19,9 +20,11 @@ from .fourier import (
     group_fourier_synthesis,
     product_count,
 )
+from .fused.plan import Plan
 from .fused.winograd import BLOCKS, Winograd
 from .layout import as_image, from_image
 from .library import has_kernels, is_gpu
+from .torch_internals import constant_result
 
 # These are the costs of the steps, in units of one multiplication in a GEMM. They were fitted with
 # AVX2. With AVX-512, the form that they choose is 2% slower than the best on average.
@@ -65,13 +68,29 @@ def choose_form(x: Tensor, weight: Tensor, geometry: Geometry, training: bool) -
     rounded = x.dtype in (torch.float16, torch.bfloat16)
     if not has_kernels(x) or is_gpu(x) or (rounded and not training):
         return Dense(geometry)
-    return _cheapest(x.shape, weight.shape, geometry, training, rounded)
+    return _ranked(x.shape, weight.shape, geometry, training, rounded)[0]
+
+
+@constant_result
+def fused_planner(weight: tuple[int, ...], *settings: tuple[int, int]) -> int:
+    """For a compiled graph, whose sizes may vary: the number of the planner of the fused forms.
+
+    It is -1 where they would not be the fastest on a usual input. ``settings`` are a geometry's.
+    """
+    geometry, usual = Geometry(*settings), (2, *weight[1:3], 48, 48)
+    is_fused = isinstance(_ranked(usual, weight, geometry, False, False)[0], Winograd)
+    return register_planner(_fused_plan, weight, geometry) if is_fused else -1
+
+
+def _fused_plan(weight: tuple, geometry: Geometry, x: Tensor, _: Tensor, training: bool) -> Plan:
+    forms = _ranked(x.shape, weight, geometry, training, False)
+    return next(form for form in forms if isinstance(form, Winograd)).plan(weight[2], x)
 
 
 @functools.lru_cache(maxsize=1024)
-def _cheapest(
-    shape: torch.Size, weight: torch.Size, geometry: Geometry, training: bool, rounded: bool
-) -> Form:
+def _ranked(
+    shape: tuple, weight: tuple, geometry: Geometry, training: bool, rounded: bool
+) -> list[Form]:
     images, inputs, rotations, *sides = shape
     outputs, size = weight[0], weight[3:]
     grid = [side / step for side, step in zip(sides, geometry.stride, strict=True)]
@@ -113,7 +132,7 @@ def _cheapest(
     else:
         calls = 10 * _DENSE_CALL
         costs[Fourier(geometry)] = by_torch(products * taps, outputs) + pixels * spectra + calls
-    return min(costs, key=costs.__getitem__)
+    return sorted(costs, key=costs.__getitem__)
 
 
 def _padded(channels: int) -> int:

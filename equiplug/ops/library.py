@@ -37,9 +37,11 @@ def has_kernels(x: Tensor) -> bool:
     """Whether to run kernels on ``x``. Compilers, tracers and transforms cannot see into them."""
     if is_compiling() or torch.jit.is_tracing() or is_transform_active():
         return False
-    if getattr(_thread, "wants_reference", False):
-        return False
-    return _serves("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
+    return wants_kernels("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
+
+
+def wants_kernels(device: str) -> bool:
+    return not getattr(_thread, "wants_reference", False) and _serves(device)
 
 
 def is_gpu(x: Tensor) -> bool:

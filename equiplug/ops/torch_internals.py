@@ -1,12 +1,18 @@
 """Every private name of torch that the layers use. If one is gone, they are slower but right."""
 
 import contextlib
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch.autograd import forward_ad
 
+F = TypeVar("F", bound=Callable)
+
 #: torch 2.3 made this public.
 is_compiling = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
+#: torch 2.7 added this.
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: True)
 is_autocast_enabled = getattr(torch._C, "_is_any_autocast_enabled", lambda: True)
 outside_transforms = getattr(torch._C, "_DisableFuncTorch", contextlib.nullcontext)
 _is_func_active = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
@@ -15,3 +21,14 @@ _is_func_active = getattr(torch._C, "_are_functorch_transforms_active", lambda: 
 def is_transform_active() -> bool:
     """Whether forward-mode differentiation or a transform of ``torch.func`` is under way."""
     return _is_func_active() or getattr(forward_ad, "_current_level", 0) >= 0
+
+
+def compiles_for_this_process() -> bool:
+    """Whether ``torch.compile`` is tracing. An exported graph has to run without our operators."""
+    return is_compiling() and not _is_exporting() and not is_transform_active()
+
+
+def constant_result(function: F) -> F:
+    """Does what ``torch.compiler.assume_constant_result`` does, which takes seconds to import."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function

@@ -75,7 +75,7 @@ def case(request, monkeypatch):
     """A layer in eval mode that has cached its filters, as a function of input and weights."""
     build, shape, *form = CASES[request.param]
     if form:  # These sizes are too small for the estimate to choose a fast form.
-        monkeypatch.setattr("equiplug.ops.group_conv._cheapest", lambda *_: form[0])
+        monkeypatch.setattr("equiplug.ops.group_conv._ranked", lambda *_: form)
     layer, x = build().double().eval(), randn(2, *shape).movedim(1, -1).contiguous().movedim(-1, 1)
     with torch.no_grad():
         layer(x)

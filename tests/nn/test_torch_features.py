@@ -9,6 +9,7 @@ from helpers import cosine, relative_error
 from torch.utils.checkpoint import checkpoint
 
 from equiplug import nn
+from equiplug.ops.library import definitions
 
 
 def color():
@@ -71,6 +72,37 @@ def test_compiles_to_one_graph(network, images):
     torch._dynamo.reset()
     compiled = torch.compile(network, fullgraph=True, backend="aot_eager")
     assert_same(results(network, images, compiled), results(network, images))
+
+
+@pytest.mark.parametrize(
+    ("build", "components"),
+    [
+        (lambda: nn.CEConv2d(3, 3, 32, 32, 3, padding=1), 3),
+        (lambda: nn.SteerableGroupConv2d(32, 8, 4, 1, 8, stride=2), 8),
+        (lambda: nn.RotConv2d(32, 8, 6), 2),
+        (lambda: nn.SteerableCliffordConv2d(32, 8, 6), 2),
+    ],
+)
+def test_a_compiled_convolution_is_our_operator_at_any_size(build, components):
+    torch._dynamo.reset()
+    layer, calls = build(), []
+
+    def backend(graph, inputs):
+        calls.extend(str(node.target) for node in graph.graph.nodes)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+    compiled = torch.compile(layer, fullgraph=True, backend=backend)
+    for side in (9, 12, 15):
+        x = torch.randn(2, 32, components, side, 11)
+        found = results(layer, x, compiled)  # first, so that the operator builds the tables
+        with definitions():
+            assert_same(found, results(layer, x))
+    with torch.no_grad():
+        for _ in range(2):  # The second time, the kept filters are out of date.
+            assert_same([compiled(x)], [layer(x)])
+            layer.weight.data *= 2
+    assert calls.count("equiplug_graph.conv") == 3  # one size, any size, and no gradient
+    assert "equiplug" not in str(torch.export.export(layer, (x,)).graph)
 
 
 def test_compiles_without_gradients(images):

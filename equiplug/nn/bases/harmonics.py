@@ -68,8 +68,10 @@ def round_harmonic(size: int, term: Term) -> Tensor:
     along = torch.cartesian_prod(side, side)[used] @ torch.cat([angles.sin(), angles.cos()], 1).T
     speeds = torch.linspace(0, _SLOW_WAVE, 17, dtype=torch.float64)[1:, None, None]
     waves, wanted = torch.exp(1j * speeds * along.T), torch.exp(1j * term.harmonic * angles)
-    strays = (waves - wanted * (wanted.conj() * waves).mean(dim=1, keepdim=True)).flatten(0, 1)
-    cost = strays.mH @ strays / len(strays)
+    strays = (waves - wanted * (wanted.conj_physical() * waves).mean(dim=1, keepdim=True)).flatten(
+        0, 1
+    )
+    cost = strays.conj_physical().T @ strays / len(strays)
     psi[used] = torch.linalg.solve(cost / _STRAY_POWER + torch.eye(len(cost)), psi[used])
     return (psi / torch.linalg.vector_norm(psi)).view(size, size)
 
@@ -105,7 +107,9 @@ class SteerableBasis(NamedTuple):
 
     def analysis(self) -> Tensor:
         """Returns the (2 x terms, 1 or 2, size, size) basis of each conj(psi) . O, as Re and Im."""
-        conjugate = torch.stack([ring_harmonic(self.size, term) for term in self.terms]).conj()
+        conjugate = torch.stack(
+            [ring_harmonic(self.size, term) for term in self.terms]
+        ).conj_physical()
         by_component = [conjugate, 1j * conjugate] if self.frequency else [conjugate]
         table = torch.stack(by_component, dim=1)
         return torch.stack([table.real, table.imag], dim=1).flatten(0, 1)

@@ -81,7 +81,7 @@ class OrbitBasis(NamedTuple):
     def _factors(self, sign: int) -> list[Tensor]:
         """Returns each product's rows. Windows (+1) and filters (-1) differ only in the last."""
         z0, z1, z2, z3 = (self._frequency(f) for f in range(4))
-        u = torch.cat([z1, z3.conj()])
+        u = torch.cat([z1, z3.conj_physical()])
         both_parts = (torch.cat([z.real, z.imag]) for z in (z0, z2))
         return [*both_parts, u.real, u.imag, u.real + sign * u.imag]
 

@@ -74,8 +74,11 @@ class Winograd(NamedTuple):
     stride: int
     padding: int
 
+    def plan(self, rotations: int, like: Tensor) -> Plan:
+        return _plan(self, rotations, like.dtype, like.device)
+
     def bind(self, weight: Tensor, bias: Tensor | None) -> Convolution:
-        plan = _plan(self, weight.shape[2], weight.dtype, weight.device)
+        plan = self.plan(weight.shape[2], weight)
         filters = plan.gemm.filters(weight.flatten(2))
         return lambda x: plan(x, *filters, bias)
 
