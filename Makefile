@@ -13,7 +13,7 @@ COLOR := configs/color/faster-rcnn_ci_digits-quick.py
 DEMO := work_dirs/demo
 MODEL := $(DEMO)/oriented/model.safetensors
 
-.PHONY: demo test test-install test-upstream test-gpu lint bench bench-gpu gpu-report setup lock
+.PHONY: demo test test-install test-upstream test-detectron2 test-gpu lint bench bench-gpu gpu-report setup lock
 
 demo: setup | data/digits data/scenes
 	@rm -rf $(DEMO)
@@ -54,6 +54,10 @@ test-upstream: .venv-upstream/.ready
 		tests/nn/test_ceconv.py tests/models/test_color_resnet.py \
 		tests/experiments/test_color_experiments.py tests/cli/test_cli.py tests/engine/test_checkpoints.py \
 		-k "not oriented"
+
+# Trains and tests the colour backbone in conda-forge's Detectron2. Needs micromamba.
+test-detectron2: .venv-detectron2/.ready
+	micromamba run --prefix "$(CURDIR)/.venv-detectron2" python -m pytest tests/test_detectron2.py
 
 lint: setup
 	$(RUN) ruff check .
@@ -104,4 +108,11 @@ data/digits data/scenes: | setup
 		python=3.10 mmcv=2.1.0 mmengine torchvision 'numpy<2' 'setuptools<80' pip
 	@.venv-upstream/bin/python -m pip install --quiet mmdet==3.3.0 'numpy<2' \
 		'opencv-python-headless<4.11' hypothesis pytest --editable '.[digits,timm]'
+	@touch $@
+
+.venv-detectron2/.ready:
+	@echo "==> Creating .venv-detectron2"
+	@micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-detectron2" --channel conda-forge \
+		'detectron2=0.6=cpu*' pip
+	@.venv-detectron2/bin/python -m pip install --quiet hypothesis pytest --editable .
 	@touch $@

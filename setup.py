@@ -42,7 +42,10 @@ CARRIED = {"equiplug.csrc": "csrc", "equiplug.configs": "configs"}
 setup(
     packages=[*find_packages(include=["equiplug*"]), *CARRIED],
     package_dir=CARRIED,
-    package_data={"equiplug.csrc": ["*", "*/*"], "equiplug.configs": ["*/*.py", "*/*.md"]},
+    package_data={
+        "equiplug.csrc": ["*", "*/*"],
+        "equiplug.configs": ["*/*.py", "*/*.md", "*/*.yaml"],
+    },
     include_package_data=False,
     **kernels(),
 )

@@ -10,9 +10,7 @@ import argparse
 import hashlib
 import itertools
 import json
-import os
 import shutil
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -21,7 +19,7 @@ import cv2
 import numpy as np
 import onnxruntime
 import torch
-import yaml
+from fitting import detect, fit, run, score, write_yolo
 from matplotlib.figure import Figure
 from mmengine import Config, DictAction
 from timing import race
@@ -29,30 +27,11 @@ from timing import race
 import equiplug
 from equiplug.apis.fit.data import FitData, read_data
 from equiplug.apis.fit.fingerprint import spread_evenly
-from equiplug.apis.fit.scoring import THRESHOLDS, Example, Scores
 from equiplug.apis.predictor import Result
 from equiplug.cli import config
 
 OURS, MMROTATE, ULTRALYTICS = ["n", "s", "m"], ["control", "oriented-rcnn"], ["yolo26n", "yolo-r18"]
 TIMED_IMAGES = 20
-
-
-def write_yolo(data: FitData, folder: Path, count: int | None, clip: bool) -> Path:
-    """The images and labels that all train on. Ultralytics drops an image with a corner outside."""
-    labels = data.val_labels(data.classes)
-    splits = dict(train=spread_evenly(data.train.images, count or 2**31), val=data.val.images)
-    for split, images in splits.items():
-        for kind in ("images", "labels"):
-            (folder / kind / split).mkdir(parents=True)
-        for index, image in enumerate(images):
-            (folder / f"images/{split}/{index}{image.path.suffix}").symlink_to(image.path)
-            corners = (image.oriented_quads() / image.size).reshape(-1, 8)
-            rows = np.c_[[labels[name.casefold()] for name in image.names], corners]
-            rows[:, 1:] = corners.clip(0, 1) if clip else corners
-            np.savetxt(folder / f"labels/{split}/{index}.txt", rows[~image.ignored], "%.6g")
-    index = dict(train="images/train", val="images/val", names=list(data.classes))
-    (folder / "data.yaml").write_text(yaml.safe_dump(index))
-    return folder / "data.yaml"
 
 
 def swap_model(cfg: Config, name: str) -> None:
@@ -78,34 +57,26 @@ def swap_model(cfg: Config, name: str) -> None:
         steps.insert(-1, dict(type="ConvertBoxType", box_type_mapping=dict(gt_bboxes="rbox")))
 
 
-def run(*command: object) -> None:
-    subprocess.run(list(map(str, command)), env=os.environ | dict(OMP_NUM_THREADS="1"), check=True)
-
-
 def train(args: argparse.Namespace, data: FitData, out: Path, facts: dict) -> list[Result]:
     """Returns the detections on the val images."""
     name, minutes, seed = facts["name"], facts["minutes"], facts["seed"]
     shutil.rmtree(out, ignore_errors=True)  # what an interrupted run left
-    source = write_yolo(data, out / "data", args.images, clip=name in ULTRALYTICS)
     if name in ULTRALYTICS:
+        source = write_yolo(data, out / "data", args.images, clip=True)
         settings = json.dumps(dict(imgsz=320, time=minutes / 60, seed=seed) | args.set)
         script = Path(__file__).with_name("ultralytics_peer.py")
         run(args.peer_python, script, name, source, out, settings)
         found = json.loads((out / "detections.json").read_text())
         rows = (found[f"{i}{image.path.suffix}"] for i, image in enumerate(data.val.images))
         return [Result(np.reshape(b, (-1, 5)), np.array(s), np.int64(c), []) for b, s, c in rows]
-    fit = [sys.executable, "-m", "equiplug", "fit", source, "--out", out / "fit", "--seed", seed]
-    fit += ["--minutes", minutes, "--size", name if name in OURS else "s"]
-    if name in MMROTATE or args.set:
-        run(*fit, "--dry-run")
-        cfg = Config.fromfile(out / "fit/config.py")
+
+    def amend(cfg: Config) -> None:
         if name in MMROTATE:
             swap_model(cfg, name)
         cfg.merge_from_dict(args.set)
-        cfg.dump(out / "fit/config.py")
-    run(*fit)
-    detector = equiplug.load(out / "fit/model.safetensors", "cpu", score_thr=THRESHOLDS[0])
-    return detector([image.path for image in data.val.images])
+
+    options = ["--seed", seed, "--minutes", minutes, "--size", name if name in OURS else "s"]
+    return detect(fit(data, out, args.images, options, amend), data)
 
 
 def load_job(out: Path):
@@ -172,16 +143,15 @@ def main() -> None:
     parser.add_argument("--no-report", action="store_true", help="while the machine is busy")
     args = parser.parse_args()
     data = read_data(args.data, None, None)
-    labels, images = data.val_labels(data.classes), args.images or len(data.train.images)
+    images = args.images or len(data.train.images)
     settings = " ".join(f"{key}={value}" for key, value in args.set.items())
     for minutes, seed, name in itertools.product(args.minutes, args.seeds, args.train):
         facts = dict(name=name, minutes=minutes, images=images, settings=settings, seed=seed)
         digest = hashlib.sha256(repr(facts).encode()).hexdigest()[:8]
         out = args.out.resolve() / f"{name}_{minutes:g}min_seed{seed}_{digest}"
         if not (out / "result.json").exists():
-            pairs = zip(data.val.images, train(args, data, out, facts), strict=True)
-            scores = Scores([Example.of(*pair, labels) for pair in pairs], data.classes, False)
-            (out / "result.json").write_text(json.dumps(facts | scores.summary(), indent=2))
+            scores = score(data, train(args, data, out, facts))
+            (out / "result.json").write_text(json.dumps(facts | scores, indent=2))
     if not args.no_report:
         report(data, args.out)
 

@@ -62,6 +62,7 @@ def load_imagenet(trainer) -> None:
         part = {k.partition(".")[2]: v for k, v in weights.items() if k.startswith(f"{name}.")}
         for model in (trainer.model, trainer.ema.ema):
             model.model[0].m[index].load_state_dict(part)
+    trainer.model.model[0].m[:5].requires_grad_(False)  # as in ours; it saves a third of a step
 
 
 def main(name: str, data: str, out: str, settings_json: str) -> None:
@@ -72,6 +73,8 @@ def main(name: str, data: str, out: str, settings_json: str) -> None:
     model = YOLO(source, task="obb")
     # Ultralytics sets a number of threads of its own.
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(1))
+    # It also leaves channels-last memory to GPUs, though a CPU gains from it too.
+    model.add_callback("on_train_start", lambda x: x.model.to(memory_format=torch.channels_last))
     if name == "yolo-r18":
         model.add_callback("on_train_start", load_imagenet)
     model.train(data=data, project=out, name="run", device="cpu", **settings)

@@ -28,7 +28,8 @@ def test_snippets_run(page, tmp_path):
         if "_base_" in snippet:
             (tmp_path / "mine.py").write_text(snippet.replace('"configs/', f'"{ROOT}/configs/'))
             cfg = Config.fromfile(tmp_path / "mine.py")
-            assert any("equiplug" in type(m).__module__ for m in build(cfg, init=False).modules())
+            parts = (getattr(m, "hue_shifts", m) for m in build(cfg, init=False).modules())
+            assert any("equiplug" in type(part).__module__ for part in parts)
         else:
             assert "assert" in snippet
             exec(snippet, {})

@@ -3,7 +3,19 @@ _base_ = ["clifford-rcnn.py", "fit-runtime.py"]
 
 model = dict(
     rpn_head=dict(joint_norm=True),
-    roi_head=dict(batch_norm=True, context=(1.3, 1.6), bbox_coder=dict(scale_angle=True)),
+    roi_head=dict(
+        pixel_net=dict(
+            _delete_=True,
+            type="equiplug.ShortResNet",
+            blocks=(2, 2),
+            frozen_stages=1,
+            norm_eval=False,
+            init_cfg=dict(type="Pretrained", checkpoint="timm/resnet18.a1_in1k"),
+        ),
+        batch_norm=True,
+        context=(1.3, 1.6),
+        bbox_coder=dict(scale_angle=True),
+    ),
     train_cfg=dict(
         # A thin box that is a few degrees off has a low IoU, and is still worth refining.
         rcnn=dict(assigner=dict(pos_iou_thr=0.2), sampler=dict(pos_fraction=0.7))

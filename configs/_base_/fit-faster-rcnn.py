@@ -1,5 +1,4 @@
-# The detector that `equiplug fit` trains on upright boxes: Faster R-CNN on an ImageNet ResNet-18
-# whose features do not change under a hue shift by a third of the circle.
+# The detector that `equiplug fit` trains on upright boxes: Faster R-CNN on an ImageNet ResNet-18.
 _base_ = "fit-runtime.py"
 default_scope = "mmdet"
 
@@ -13,7 +12,7 @@ model = dict(
         strides=(1, 2, 2),
         dilations=(1, 1, 1),
         out_indices=(1, 2),
-        pool_after=1,
+        rotations=1,  # the plain network, on our Winograd kernels
         frozen_stages=1,
         norm_eval=False,
         init_cfg=dict(type="Pretrained", checkpoint="timm/resnet18.a1_in1k"),

@@ -39,6 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="learn a heading, with this edge of the unrotated box as the front",
     )
     parser.add_argument(
+        "--color",
+        choices=["none", "light", "hue", "both"],
+        help="what the detector ignores (default: light for most upright boxes, otherwise none)",
+    )
+    parser.add_argument(
         "--from", dest="start_from", type=Path, metavar="MODEL", help="fine-tune this model file"
     )
     parser.add_argument("--seed", type=at_least(0, at_most=2**31), default=0, help="default: 0")

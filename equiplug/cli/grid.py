@@ -21,6 +21,7 @@ from ..experiments.experiment import PRESETS, Experiment
 from ..staging import write_text
 from . import config, data, reporting_errors
 from . import main as equiplug
+from .allocator import keep_freed_memory
 from .numbers import at_least
 
 EXPERIMENTS: dict[str, Experiment] = {**color.EXPERIMENTS, **rotation.EXPERIMENTS}
@@ -110,7 +111,7 @@ def _make_data(command: list[str], work_dir: Path) -> Path:
 def _finish(experiment: Experiment, folders: list[Path], jobs: int) -> None:
     threads = max(torch.get_num_threads() // jobs, 1)
     print(f"{len(folders)} runs to go", flush=True)
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), keep_freed_memory)
     try:
         started = {pool.submit(runs.finish, experiment, f, threads): f for f in folders}
         for count, future in enumerate(as_completed(started), start=1):

@@ -6,6 +6,10 @@ from pathlib import Path
 from ..datasets.formats.fronts import FRONTS
 from ..errors import InputError
 from . import config
+from .numbers import at_least
+
+_BY_DEGREES = ("hue", "angle")
+_BY_FACTORS = ("white-balance", "exposure", "contrast", "saturation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", help="save the detections in this .pkl file")
     parser.add_argument(
         "--sweep",
-        choices=["hue", "angle"],
-        help="tabulate and plot AP against a shift of the HSV hue, or a rotation of the image",
+        choices=_BY_DEGREES + _BY_FACTORS,
+        help="tabulate and plot AP against this change of the images",
     )
-    parser.add_argument("--degrees", nargs="+", type=int, default=(), help="the sweep's steps")
+    parser.add_argument(
+        "--degrees", nargs="+", type=int, default=(), help="the steps of a hue or angle sweep"
+    )
+    parser.add_argument(
+        "--factors", nargs="+", type=at_least(0.01), default=(), help="the steps of another sweep"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -34,8 +43,10 @@ def run(args: argparse.Namespace) -> None:
         raise InputError(f"--out must end in .pkl or .pickle, unlike {args.out}")
     if args.sweep and (args.out or args.show_dir):
         raise InputError("--sweep tests many times, so it takes neither --out nor --show-dir")
-    if args.degrees and not args.sweep:
-        raise InputError("--degrees needs --sweep")
+    if args.degrees and args.sweep not in _BY_DEGREES:
+        raise InputError(f"--degrees needs --sweep {' or '.join(_BY_DEGREES)}")
+    if args.factors and args.sweep not in _BY_FACTORS:
+        raise InputError(f"--factors needs --sweep {' or '.join(_BY_FACTORS)}")
     if (args.split or args.front) and not args.data:
         raise InputError("--split and --front need --data")
     cfg, weights = config.load_model(args)
@@ -69,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
         from ..evaluation.sweep import sweep
 
         try:
-            print(sweep(runner, args.sweep, Path(runner.work_dir), args.degrees))
+            print(sweep(runner, args.sweep, Path(runner.work_dir), args.degrees or args.factors))
         except ValueError as error:
             raise InputError(f"--sweep {args.sweep}: {error}") from error
         print(f"Wrote sweep_{args.sweep}.md and sweep_{args.sweep}.png in {runner.work_dir}")

@@ -7,7 +7,7 @@ Every other registered class comes along, so one ``custom_imports`` entry covers
 from ..datasets.coco_dataset import CocoFileDataset
 from ..datasets.oriented_dataset import OrientedDataset
 from ..datasets.patch_dataset import PatchDataset
-from ..datasets.transforms.color import RandomLevels, ShiftHue
+from ..datasets.transforms.color import ChangeLight, RandomColor, RandomLevels, ShiftHue
 from ..datasets.transforms.geometric import ExactResize, TurnImage
 from ..datasets.transforms.loading import LoadResized
 from ..datasets.transforms.windows import OneAxis, RandomWindow
@@ -16,7 +16,7 @@ from ..engine import *
 from ..evaluation import *
 from .backbones import *
 from .classifiers import *
-from .data_preprocessor import GreyArrayPreprocessor
+from .data_preprocessor import ColorPreprocessor, GreyArrayPreprocessor
 from .dense_heads import *
 from .detectors import *
 from .losses import DenseQualityFocalLoss, EuclideanLoss

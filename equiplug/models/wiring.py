@@ -26,6 +26,8 @@ def _on_attach(detector: nn.Module, name: str, part: nn.Module | None) -> None:
     if backbone is None or preprocessor is None:
         return
     features = Features()
+    if not isinstance(backbone, Backbone):
+        backbone = getattr(backbone, "hue_shifts", None)
     if isinstance(backbone, Backbone):
         backbone.check_preprocessor(preprocessor)
         features = backbone.produces

@@ -2,10 +2,12 @@
 
 from ..ops import GroupCosetAvgPool, GroupCosetMaxPool
 from .actions import hue_matrix, roll_group, turn_field, turn_hue, turn_image, turn_orientations
+from .canonical_color import standardise_hue, standardise_light
 from .ceconv import CEConv2d
 from .clifford import CliffordConv2d, RotConv2d
 from .gradient import ImageGradient
 from .group import GroupBatchNorm2d, GroupMaxPool2d
+from .hue_shifts import HueShifts
 from .steerable import SteerableCliffordConv2d
 from .steerable_group import (
     CliffordOrientationPool,
@@ -31,6 +33,7 @@ __all__ = [
     "GroupCosetAvgPool",
     "GroupCosetMaxPool",
     "GroupMaxPool2d",
+    "HueShifts",
     "ImageGradient",
     "MagnitudeBatchNorm2d",
     "MaxOrientationPool",
@@ -46,6 +49,8 @@ __all__ = [
     "WindowNorm2d",
     "hue_matrix",
     "roll_group",
+    "standardise_hue",
+    "standardise_light",
     "turn_field",
     "turn_hue",
     "turn_image",

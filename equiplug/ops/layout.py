@@ -73,5 +73,15 @@ def from_image(image: Tensor, components: int) -> Tensor:
     return pixels.permute(0, 4, 3, 1, 2)
 
 
+def to_batch(x: Tensor) -> Tensor:
+    """Maps (N, C, G, H, W) to a channels-last (N x G, C, H, W)."""
+    return x.permute(0, 2, 3, 4, 1).contiguous().flatten(0, 1).permute(0, 3, 1, 2)
+
+
+def from_batch(x: Tensor, rotations: int) -> Tensor:
+    """Inverts :func:`to_batch`."""
+    return split_axis(x, 0, x.shape[0] // rotations, rotations).transpose(1, 2)
+
+
 def _layout_of(x: Tensor) -> Layout:
     return PIXEL_MAJOR if x.stride(1) == 1 else CONTIGUOUS

@@ -35,6 +35,22 @@ class _Call(NamedTuple):
     outputs: list[Tensor]
 
 
+def intended_symmetries(detector: Detector) -> list[str]:
+    """A stock detector is meant for none, and gets the one that its kind of boxes suggests."""
+    preprocessor = detector.model.data_preprocessor
+    intended = dict(
+        angle=detector.scope == "mmrotate",
+        hue=getattr(preprocessor, "hue", False) or hue_rotations(detector) > 1,
+        light=getattr(preprocessor, "light", False),
+    )
+    return [name for name, is_meant in intended.items() if is_meant] or ["hue"]
+
+
+def hue_rotations(detector: Detector) -> int:
+    backbone = detector.model.backbone
+    return getattr(getattr(backbone, "hue_shifts", backbone), "rotations", 1)
+
+
 def keep_weak_boxes(cfg: Config) -> None:
     """Lowers the RPN's threshold, so that any weights give boxes to compare on any image."""
     settings = cfg.model.get("test_cfg") or {}

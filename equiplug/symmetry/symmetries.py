@@ -1,4 +1,4 @@
-"""What a hue shift and a rotation do to an image, and should do to features and detections."""
+"""What each transformation does to an image, and should do to features and detections."""
 
 import math
 from abc import ABC, abstractmethod
@@ -86,6 +86,30 @@ class HueShift(Symmetry):
 
     def warp(self, x: Tensor, degrees: int) -> Tensor:
         return turn_hue(x, degrees, 360)
+
+
+class LightChange(Symmetry):
+    title = "A gain and an offset of each channel"
+    tolerances = 0.01, 1e-4
+    #: These clip nothing.
+    _GAINS, _OFFSETS = np.float32([0.55, 0.9, 0.7]), np.float32([40, 5, 20])
+
+    def act(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        channels = slice(3 if image.ndim == 3 else 1)
+        image = image.astype(np.float32)
+        return image, image * self._GAINS[channels] + self._OFFSETS[channels]
+
+    def laws(self, x: Tensor) -> Iterator[Tensor]:
+        yield x
+        if x.dim() == 4 and x.shape[1] in (1, 3):
+            parts = (self._GAINS, self._OFFSETS)
+            gains, offsets = (torch.tensor(v[: x.shape[1], None, None]).to(x) for v in parts)
+            yield x * gains + offsets
+
+    def warp(self, x: Tensor, degrees: int) -> Tensor:
+        """Tints the image towards this hue, and clips it as a camera would."""
+        angles = math.radians(degrees) - 2 * math.pi / 3 * torch.arange(len(x))
+        return (x * (1 + 0.3 * bool(degrees) * angles.cos()[:, None, None])).clamp(0, 255)
 
 
 class Rotation(Symmetry):

@@ -29,7 +29,7 @@ def facts(sides, frames=640, gap=np.inf):
     sides, frames = np.broadcast_arrays(np.array(sides, float), frames)
     boxes = np.c_[sides, sides, 1.5 * sides, sides / 1.5, 0 * sides]
     gaps = np.full(len(sides), gap)
-    return Fingerprint(np.c_[frames, frames], boxes, frames, gaps, False, False, False, None)
+    return Fingerprint(np.c_[frames, frames], boxes, frames, gaps, False, False, False, [], [])
 
 
 @pytest.mark.parametrize(
@@ -63,29 +63,30 @@ def test_objects_that_grow_with_the_image_get_a_fixed_size():
 
 
 @pytest.mark.parametrize(
-    ("colours", "grey", "hue_invariant", "invert"),
+    ("colours", "ground", "color", "recolours", "invert"),
     [
-        ([(0, 0, 220), (0, 220, 0)] * 4, False, False, False),  # A red and a green light.
-        ([(0, 0, 220)] * 8, False, True, False),
-        ([(0, 0, 220), (0, 0, 220), (0, 220, 0), (220, 0, 0)] * 2, False, True, False),
-        ([(220,) * 3] * 8, True, False, False),
-        ([(220,) * 3, (220,) * 3, (20,) * 3, (20,) * 3] * 2, True, False, True),
+        ([(0, 0, 220), (0, 220, 0)] * 4, 100, "light", False, False),  # A red and a green light.
+        ([(0, 0, 220), (0, 110, 220)] * 4, 100, "light", False, False),  # Red and orange.
+        ([(30, 30, 220), (30, 220, 30)] * 4, 0, "none", False, False),  # At night.
+        ([(0, 0, 220)] * 8, 100, "light", True, False),
+        ([(0, 0, 220), (0, 0, 220), (0, 220, 0), (0, 220, 0)] * 2, 100, "light", True, False),
+        ([(220,) * 3] * 8, 100, "none", False, False),
+        ([(220,) * 3, (220,) * 3, (20,) * 3, (20,) * 3] * 2, 100, "none", False, True),
     ],
 )
 def test_colour_is_given_up_only_where_no_class_needs_it(
-    colours, grey, hue_invariant, invert, tmp_path
+    colours, ground, color, recolours, invert, tmp_path
 ):
-    image, boxes = (
-        np.full((200, 200, 3), 100, np.uint8),
-        [(24 * i, 50, 24 * i + 10, 60) for i in range(8)],
-    )
+    image = np.full((200, 200, 3), ground, np.uint8)
+    corners = [(6 + 25 * i, 50 + 40 * (i % 2)) for i in range(8)]
+    boxes = [(x, y, x + 10, y + 10) for x, y in corners]
     for box, colour in zip(boxes, colours, strict=True):
         cv2.rectangle(image, box[:2], box[2:], colour, -1)
     cv2.imwrite(str(tmp_path / "a.png"), image)
     data = take_fingerprint([labelled(boxes, "ab" * 4, tmp_path / "a.png")] * 3, oriented=False)
-    assert choose(data, True, False, False).grey == grey
+    assert choose(data, True, False, False).grey == (len(set(colours[0])) == 1)
     choices = choose(data, False, False, False)
-    assert (choices.hue_invariant, choices.invert) == (hue_invariant, invert)
+    assert (choices.color, choices.recolours, choices.invert) == (color, recolours, invert)
 
 
 def test_cut_objects_are_labelled_as_the_data_labels_them(tmp_path):

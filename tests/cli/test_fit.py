@@ -165,3 +165,26 @@ def test_wrong_usage_is_explained(tmp_path, capsys):
         path.write_text("")
     assert "no object" in refusal(capsys, "fit", data, "--out", tmp_path / "a")
     assert not (tmp_path / "a").exists()
+
+
+def test_boxes_that_turn_with_the_image_and_ignore_its_hue_and_light(tmp_path, capsys):
+    data = write_scenes(tmp_path / "data", "oriented")
+    assert "needs colour images" in refusal(
+        capsys, "fit", data, "--out", tmp_path / "run", "--color", "hue"
+    )
+    for path in data.glob("*.png"):
+        cv2.imwrite(str(path), np.uint8(255 * (cv2.imread(str(path)) / 255) ** [2, 1, 0.6]))
+    main(prepare(data, tmp_path / "run", "oriented", "--color", "both", "--minutes", 1.5))
+    model, image = str(tmp_path / "run/model.safetensors"), str(data / "000.png")
+    capsys.readouterr()
+    main(["check", model, "--image", image, "--work-dir", str(tmp_path)])
+    assert capsys.readouterr().out.count("The symmetry holds from pixels to boxes") == 3
+    main(["export", model, "--out", str(tmp_path / "a.onnx"), "--images", image])
+    assert (tmp_path / "a.onnx").is_file()
+
+
+def test_check_tells_that_a_plain_detector_follows_the_light(run, tmp_path, capsys):
+    model, image = str(run / "model.safetensors"), str(run.parent / "000.png")
+    with pytest.raises(SystemExit):
+        main(["check", model, "--symmetry", "light", "--image", image, "--work-dir", str(tmp_path)])
+    assert "BROKEN  backbone" in capsys.readouterr().out

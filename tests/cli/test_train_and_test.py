@@ -143,6 +143,14 @@ def test_pictures_show_16_bit_images_and_never_replace_them(home, tmp_path, caps
     assert "holds the test images" in said
 
 
+def test_light_sweep(home, capsys):
+    run(*scoring(home), "--sweep", "contrast", "--factors", 0.01, 1)
+    header, _, flat, usual = (home / "sweep_contrast.md").read_text().splitlines()
+    assert header.startswith("| contrast |")
+    assert float(flat.split("|")[3]) < float(usual.split("|")[3])
+    assert "--factors needs" in refusal(capsys, *scoring(home), "--sweep", "hue", "--factors", 2)
+
+
 def test_hue_sweep(home):
     run(*scoring(home), "--sweep", "hue", "--degrees", 0, 60, 120)
     header, _, *rows = (home / "sweep_hue.md").read_text().splitlines()

@@ -4,6 +4,7 @@ import math
 import struct
 from collections import Counter
 
+import cv2
 import numpy as np
 import pytest
 from helpers import refusal
@@ -18,6 +19,7 @@ from equiplug.datasets.formats.files import MAX_LABEL_BYTES
 from equiplug.datasets.formats.voc_xml import read_voc
 from equiplug.datasets.generators import digits, mnist
 from equiplug.datasets.generators.scenes import draw_scene
+from equiplug.datasets.transforms.color import RandomColor
 
 TURNED = "<robndbox><cx>50</cx><cy>40</cy><w>20</w><h>10</h><angle>1.5707963</angle></robndbox>"
 XML = f"""<annotation verified="no">
@@ -199,3 +201,15 @@ def test_nothing_is_overwritten_unasked(source, tmp_path, capsys):
     (source / "Annotations/b.xml").write_text(XML)
     data("hit-uav", source, "--out", out, "--overwrite")
     assert (out / "val/annfiles/b.txt").read_text() == DOTA
+
+
+def test_random_color_moves_hues_apart_and_keeps_their_brightness():
+    np.random.seed(0)
+    image = np.uint8([[[0, 0, 200], [0, 200, 0]]])
+    shown = np.stack([RandomColor()(dict(img=image))["img"][0] for _ in range(200)])
+    is_grey = np.ptp(shown, axis=2).max(axis=1) == 0
+    assert is_grey.mean() == pytest.approx(0.3, abs=0.1)
+    hsv = cv2.cvtColor(shown[~is_grey].astype(np.float32), cv2.COLOR_BGR2HSV)
+    gaps = (hsv[:, 1, 0] - hsv[:, 0, 0]) % 360
+    assert gaps.min() < 60 < 180 < gaps.max()
+    assert (hsv[..., 2] == 200).all()

@@ -10,7 +10,7 @@ from detectors import build, oriented_batch
 from helpers import ROOT, relative_error
 from mmengine import Config
 
-from equiplug.models import CliffordRPNHead, HardNegativeSampler, RotatedIoUAssigner
+from equiplug.models import CliffordRPNHead, HardNegativeSampler, RotatedIoUAssigner, ShortResNet
 from equiplug.models.instances import IGNORED, GroundTruth
 from equiplug.models.postprocessing import postprocess, top_candidates
 from equiplug.models.task_modules.assigners import Assignment
@@ -231,3 +231,15 @@ def test_clifford_rcnn_learns_to_find_unseen_bars():
         optimizer.step()
         schedule.step()
     assert mean_iou() > 0.6
+
+
+@torch.no_grad()
+def test_a_grey_short_resnet_answers_as_the_colour_one_does():
+    colour, grey = (ShortResNet((2, 1), in_channels=channels) for channels in (3, 1))
+    grey.load_state_dict(colour.state_dict())
+    colour.eval(), grey.eval()
+    patches = torch.randn(2, 1, 16, 32)
+    (found,), (expected,) = grey(patches), colour(patches.expand(-1, 3, -1, -1))
+    assert found.shape == (2, 128, 2, 4)
+    assert relative_error(found, expected) < 1e-5
+    assert len(grey.layer2) == 1

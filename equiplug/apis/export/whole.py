@@ -17,7 +17,7 @@ from torch import Tensor
 from ... import __version__
 from ...datasets.formats.images import with_channels
 from ...datasets.transforms.geometric import ExactResize
-from ...models import GreyArrayPreprocessor
+from ...models import ColorPreprocessor, GreyArrayPreprocessor
 from ...ops.library import definitions
 from ..detector import Detector
 from ..predictor import GREY, NARROW, TOO_NARROW
@@ -27,6 +27,7 @@ from .stages import heads_of, stages_of
 from .tracing import session_of, trace
 
 _OUTPUTS = ("boxes", "scores", "labels")
+_PREPROCESSORS = (DetDataPreprocessor, GreyArrayPreprocessor, ColorPreprocessor)
 #: A made-up image has about this many pixels in the network.
 _CHECK_PIXELS = 12_000
 
@@ -38,7 +39,7 @@ def obstacle(detector: Detector) -> str | None:
         return "its heads are not those of `equiplug fit`, each with a score_thr"
     if steps not in (["PackDetInputs"], ["ExactResize", "PackDetInputs"]):
         return f"its test pipeline has {', '.join(steps[:-1])}, where the graph has one ExactResize"
-    if type(detector.model.data_preprocessor) not in (DetDataPreprocessor, GreyArrayPreprocessor):
+    if type(detector.model.data_preprocessor) not in _PREPROCESSORS:
         return "its data preprocessor is not a DetDataPreprocessor"
     return None
 
@@ -78,6 +79,8 @@ def _pixels_to_boxes(detector: Detector, image: Tensor, *thresholds: Tensor) -> 
 def _normalised(preprocessor: Any, image: Tensor) -> Tensor:
     """The preprocessor's batch of one. Its own ``forward`` would fix the size of the image."""
     batch = image.permute(2, 0, 1)[None].float()
+    if isinstance(preprocessor, ColorPreprocessor):
+        batch = preprocessor.standardise(batch)
     if preprocessor._channel_conversion:
         batch = batch.flip(1)
     if hasattr(preprocessor, "mean"):

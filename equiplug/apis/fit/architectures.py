@@ -17,24 +17,32 @@ class _Size(NamedTuple):
     #: The channels of the pyramid, and the layers of the first stage's head.
     width: int
     head_depth: int
-    #: How many stages of a ResNet-18 read each box's pixels, and how many pixels.
-    pixel_stages: int
+    #: The blocks in each stage of the ResNet that reads each box's pixels, and how many pixels.
+    pixel_blocks: tuple[int, ...]
     pixel_size: tuple[int, int]
+    #: The channels of the first stage's head, and what the number of passes is divided by.
+    head_width: int = 16
+    fewer_passes: int = 1
 
 
 _ORIENTED_SIZES = dict(
-    n=_Size((8, 16, 16, 16, 16), (0, 0, 1, 1, 1), 16, 1, 2, (24, 32)),
-    s=_Size((8, 16, 16, 16, 16), (0, 1, 2, 1, 1), 16, 1, 2, (32, 48)),
-    m=_Size((16, 32, 64, 64, 64), (2, 3, 3, 2, 1), 64, 2, 3, (48, 64)),
+    n=_Size((8, 8, 16, 16, 16), (0, 0, 1, 1, 1), 8, 1, (1, 1), (16, 32), 8, 2),
+    s=_Size((8, 16, 16, 16, 16), (0, 1, 2, 1, 1), 16, 1, (2, 2), (32, 48)),
+    m=_Size((16, 32, 64, 64, 64), (2, 3, 3, 2, 1), 64, 2, (2, 2, 2), (48, 64)),
 )
 #: The depth of the upright detector's ResNet, and the widths of its pyramid and its RoI head.
 _UPRIGHT_SIZES = dict(n=(18, 32, 128), s=(18, 64, 256), m=(50, 256, 1024))
 
 
 def model_settings(choices: Choices, size: str, heading: bool) -> dict:
-    return (
+    settings = (
         _clifford_rcnn(choices, size, heading) if choices.oriented else _faster_rcnn(choices, size)
     )
+    preprocessor: dict = dict(_IMAGENET) if choices.oriented and not choices.grey else {}
+    if choices.color != "none":
+        light, hue = (choices.color in (name, "both") for name in ("light", "hue"))
+        preprocessor |= dict(type="equiplug.ColorPreprocessor", light=light, hue=hue)
+    return (dict(data_preprocessor=preprocessor) if preprocessor else {}) | settings
 
 
 def _first_stages(count: int, out_indices: tuple[int, ...]) -> dict:
@@ -45,13 +53,12 @@ def _first_stages(count: int, out_indices: tuple[int, ...]) -> dict:
 
 def _clifford_rcnn(choices: Choices, size: str, heading: bool) -> dict:
     strides, stages = choices.strides, len(choices.strides) + 1
-    widths, depths, width, head_depth, pixel_stages, pixel_size = _ORIENTED_SIZES[size]
-    widths, depths = widths[:stages], depths[:stages]
+    shape, channels = _ORIENTED_SIZES[size], 1 if choices.grey else 3
+    widths, depths, width = shape.widths[:stages], shape.depths[:stages], shape.width
     front = dict(heading=True) if heading else {}
     return dict(
-        **({} if choices.grey else dict(data_preprocessor=_IMAGENET)),
         backbone=dict(
-            in_channels=1 if choices.grey else 3,
+            in_channels=channels,
             widths=widths,
             depths=depths,
             out_indices=tuple(range(1, stages)),
@@ -67,19 +74,25 @@ def _clifford_rcnn(choices: Choices, size: str, heading: bool) -> dict:
                 type="equiplug.CliffordFPN", in_channels=(width,) * len(strides), out_channels=width
             ),
         ],
-        rpn_head=dict(in_channels=width, strides=strides, depth=head_depth, **front),
+        rpn_head=dict(
+            in_channels=width,
+            strides=strides,
+            channels=shape.head_width,
+            depth=shape.head_depth,
+            **front,
+        ),
         roi_head=dict(
             num_classes=Variable("len(classes)"),
             bbox_roi_extractor=dict(out_channels=2 * width, featmap_strides=strides),
-            pixel_net=_first_stages(pixel_stages, (pixel_stages - 1,)),
-            pixel_size=pixel_size,
+            pixel_net=dict(blocks=shape.pixel_blocks, in_channels=channels),
+            pixel_size=shape.pixel_size,
             **front,
         ),
         train_cfg=dict(
             rpn_proposal=dict(nms_pre=2 * choices.rois, max_per_img=choices.rois),
             rcnn=dict(sampler=dict(num=choices.rois)),
         ),
-        test_cfg=dict(rcnn=dict(passes=choices.passes)),
+        test_cfg=dict(rcnn=dict(passes=choices.passes // shape.fewer_passes)),
     )
 
 
@@ -88,7 +101,6 @@ def _faster_rcnn(choices: Choices, size: str) -> dict:
     stages = min(len(choices.strides) + 1, 4)
     backbone = dict(
         depth=depth,
-        rotations=3 if choices.hue_invariant else 1,
         **_first_stages(stages, tuple(range(1, stages))),
         init_cfg=dict(checkpoint=f"timm/resnet{depth}.a1_in1k"),
     )

@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 
 from ...datasets.formats.images import read_image
 from ...datasets.formats.labels import LabelledImage
+from ...nn.canonical_color import STD
 from ...structures.boxes import angle_distance, to_boxes, to_quads
 
 T = TypeVar("T")
@@ -27,8 +28,9 @@ _OBJECTS_PER_IMAGE = 20
 _GREY_TOLERANCE = 4
 #: An object is within this many pixels of an edge that cuts it.
 _EDGE = 2
-#: An object has a hue if its mean chroma is at least this, out of 255.
+#: Two classes differ in colour only if their mean chromas are this far apart, out of 255.
 _LEAST_CHROMA = 10
+_PRIMARIES = np.exp(2j * math.pi * np.arange(3) / 3)
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class Fingerprint:
     is_grey: bool
     #: Whether every class is at times darker than what surrounds it, and at times brighter.
     has_both_polarities: bool
-    #: Two classes that each keep a hue of their own, if there are any.
-    hue_classes: tuple[str, str] | None
+    #: The pairs of classes that colour tells apart, or that are too rare to know.
+    color_pairs: list[tuple[str, str]]
+    #: Those of them that it no longer tells apart once the light is standardised.
+    light_pairs: list[tuple[str, str]]
 
     @property
     def sides(self) -> np.ndarray:
@@ -79,6 +83,13 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
     )
     count = min(max(int(_MOST_PIXELS / np.median(sizes.prod(axis=1))), 2), _PIXEL_SAMPLE)
     is_grey, looks = _measure_pixels(spread_evenly(sample, count))
+    pairs = itertools.combinations(sorted({name for x in sample for name in x.names}), 2)
+    measured = {name: rows for name, rows in looks.items() if len(rows) >= 3}
+
+    def differ(pair: tuple[str, str], column: int) -> bool:
+        return not set(pair) <= set(measured) or _are_apart(*(measured[x][:, column] for x in pair))
+
+    color_pairs = [pair for pair in pairs if differ(pair, 1)]
     return Fingerprint(
         image_sizes=np.array([image.size for image in images]),
         boxes=boxes,
@@ -89,7 +100,8 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
         has_both_polarities=all(
             0.1 <= np.mean(x[:, 0].real > 0) <= 0.9 for x in looks.values() if len(x) >= 10
         ),
-        hue_classes=_classes_apart_in_hue({name: x[:, 1] for name, x in looks.items()}),
+        color_pairs=color_pairs,
+        light_pairs=[pair for pair in color_pairs if not differ(pair, 2)],
     )
 
 
@@ -98,7 +110,10 @@ def corners_of(image: LabelledImage, oriented: bool) -> np.ndarray:
 
 
 def _measure_pixels(images: Sequence[LabelledImage]) -> tuple[bool, dict[str, np.ndarray]]:
-    """Whether all are grey, and by class each object's contrast and complex chroma."""
+    """Whether all are grey, and by class a row for each object.
+
+    A row has its contrast, its complex chroma, and that chroma in a window of standardised light.
+    """
     is_grey, looks = True, defaultdict(list)
     for image in images:
         pixels = read_image(image.path)
@@ -106,28 +121,26 @@ def _measure_pixels(images: Sequence[LabelledImage]) -> tuple[bool, dict[str, np
         is_grey &= bool(np.ptp(coarse, axis=2).max() <= _GREY_TOLERANCE)
         objects = list(zip(image.names, image.quads, strict=True))
         for name, quad in spread_evenly(objects, _OBJECTS_PER_IMAGE):
-            inside, around = (_mean_colour(pixels, quad, zoom) for zoom in (0.8, 2))
-            chroma = inside @ np.exp(2j * math.pi * np.arange(3) / 3)
-            looks[name].append((inside.mean() - around.mean(), chroma))
+            inside, around, window = (_colours(pixels, quad, zoom) for zoom in (0.8, 2, 4))
+            colour = inside.mean(axis=0)
+            lit = (colour - window.mean(axis=0)) * STD / window.std(axis=0).clip(min=0.1)
+            looks[name].append(
+                (colour.mean() - around.mean(), colour @ _PRIMARIES, lit @ _PRIMARIES)
+            )
     return is_grey, {name: np.array(rows) for name, rows in looks.items()}
 
 
-def _mean_colour(pixels: np.ndarray, quad: np.ndarray, zoom: float) -> np.ndarray:
-    """Over a grid of points in the box, after it is scaled about its centre."""
+def _colours(pixels: np.ndarray, quad: np.ndarray, zoom: float) -> np.ndarray:
+    """At a grid of points in the box, after it is scaled about its centre."""
     steps = np.linspace(-zoom / 2, zoom / 2, 9)
     points = quad.mean(axis=0) + np.array(list(itertools.product(steps, steps))) @ (
         quad[[1, 3]] - quad[0]
     )
     x, y = points.clip(0, np.array(pixels.shape[1::-1]) - 1).astype(int).T
-    return pixels[y, x].mean(axis=0)
+    return pixels[y, x]
 
 
-def _classes_apart_in_hue(chromas: dict[str, np.ndarray]) -> tuple[str, str] | None:
-    """A class keeps a hue if its objects' unit chromas have a long mean."""
-    hues = {}
-    for name, chroma in chromas.items():
-        mean = np.mean(chroma / np.maximum(np.abs(chroma), _LEAST_CHROMA))
-        if len(chroma) >= 3 and abs(mean) > 0.7:
-            hues[name] = mean
-    pairs = itertools.combinations(hues, 2)
-    return next((x for x in pairs if abs(np.angle(hues[x[0]] / hues[x[1]], deg=True)) > 60), None)
+def _are_apart(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two sets of chromas lie further from each other than they scatter."""
+    scatter = math.sqrt((first.var() + second.var()) / 2)
+    return bool(abs(first.mean() - second.mean()) > max(scatter, _LEAST_CHROMA))

@@ -79,7 +79,8 @@ class Recipe:
         )
         loading = [labels, cached] if choices.caches_images else [load, labels, resize]
         levels = dict(type="equiplug.RandomLevels", invert=0.3 * choices.invert)
-        window = dict(size=choices.window, turn=data.oriented, cut=choices.cut, transforms=[levels])
+        steps = [dict(type="equiplug.RandomColor")] * choices.recolours + [levels]
+        window = dict(size=choices.window, turn=data.oriented, cut=choices.cut, transforms=steps)
         # On a CPU, loader processes would only take cores from the model.
         workers = min(os.cpu_count() or 1, _MOST_WORKERS) if choices.on_gpu else 0
         return dict(

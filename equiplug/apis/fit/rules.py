@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...errors import InputError
 from .fingerprint import Fingerprint
 
 #: In the network's pixels: the median object's side, and the least for a small one.
@@ -22,14 +23,22 @@ _BATCH_PIXELS = dict(cpu=6 * 160**2, gpu=32 * 160**2)
 _PIXELS_PER_ROI = 3200
 #: An object is thin if it is this many times as long as it is wide.
 _THIN = 3
+_IGNORED = dict(
+    none="nothing",
+    light="white balance, exposure and contrast",
+    hue="a shift of all hues",
+    both="the light and a shift of all hues",
+)
 
 
 @dataclass(frozen=True)
 class Choices:
     oriented: bool
     grey: bool
-    #: Whether the backbone ignores a hue shift. Only the upright detector's can.
-    hue_invariant: bool
+    #: What the detector ignores: ``"none"``, ``"light"``, ``"hue"`` or ``"both"``.
+    color: str
+    #: Whether training shows some images in grey, and others with their hues moved.
+    recolours: bool
     #: Whether training inverts some images.
     invert: bool
     scale: float
@@ -54,9 +63,13 @@ class Choices:
     reasons: dict[str, str]
 
 
-def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Choices:
+def choose(
+    data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool, color: str | None = None
+) -> Choices:
     why: dict[str, str] = {}
-    grey, hue_invariant, why["colour"] = _colour(data, oriented)
+    color, why["colour"] = _colour(data, oriented, color)
+    recolours = color == "light" and not (data.is_grey or data.color_pairs)
+    why["colour"] += "; training varies the hues, which tell no classes apart" * recolours
     scale, longest_side, why["scale"] = _scale(data, oriented)
     scales = longest_side / data.frames if longest_side else scale
     sides, lengths = data.sides * scales, data.lengths * scales
@@ -76,8 +89,9 @@ def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Ch
     shapes = np.percentile(data.boxes[:, 3] / data.boxes[:, 2], [10, 50, 90])
     return Choices(
         oriented=oriented,
-        grey=grey,
-        hue_invariant=hue_invariant,
+        grey=data.is_grey and oriented,
+        color=color,
+        recolours=recolours,
         invert=data.is_grey and data.has_both_polarities,
         scale=scale,
         longest_side=longest_side,
@@ -96,16 +110,17 @@ def choose(data: Fingerprint, oriented: bool, heading: bool, on_gpu: bool) -> Ch
     )
 
 
-def _colour(data: Fingerprint, oriented: bool) -> tuple[bool, bool, str]:
-    if data.is_grey:
-        inverted = ", at times inverted: objects come dark and bright" * data.has_both_polarities
-        return oriented, False, f"grey, as the images are{inverted}"
-    if oriented:
-        return False, False, "RGB, as the images are"
-    if data.hue_classes:
-        first, second = data.hue_classes
-        return False, False, f"RGB, with hue kept, since it tells {first!r} from {second!r}"
-    return False, True, "RGB, invariant to hue, since no two classes each have a hue of their own"
+def _colour(data: Fingerprint, oriented: bool, asked: str | None) -> tuple[str, str]:
+    inverted = ", at times inverted: objects come dark and bright" * data.has_both_polarities
+    channels = f"grey, as the images are{inverted}" if data.is_grey else "RGB"
+    if asked in ("hue", "both") and data.is_grey:
+        raise InputError(f"--color {asked} needs colour images, and these are grey")
+    if not asked and (data.is_grey or oriented):
+        return "none", channels if data.is_grey else "RGB, as the images are"
+    if not asked and data.light_pairs:
+        first, second = data.light_pairs[0]
+        return "none", f"RGB as it is, since colour alone may tell {first!r} from {second!r}"
+    return asked or "light", f"{channels}, ignoring {_IGNORED[asked or 'light']}"
 
 
 def _scale(data: Fingerprint, oriented: bool) -> tuple[float, int | None, str]:

@@ -12,6 +12,7 @@ from mmengine.device import get_device
 from ...engine.checkpoints import read_checkpoint
 from ...engine.model_file import save_model
 from ...engine.runner import SafeRunner, latest_checkpoint
+from ...errors import InputError
 from ...quiet import quietly
 from ...staging import write_text
 from ..predictor import Predictor
@@ -36,6 +37,7 @@ class Request:
     size: str
     val: Path | None
     front: str | None
+    color: str | None
     start_from: Path | None
     seed: int
     dry_run: bool
@@ -43,6 +45,8 @@ class Request:
 
 def fit(request: Request, started: float) -> None:
     """``started`` is when the budget began, on ``time.monotonic``'s clock."""
+    if request.color and request.start_from:
+        raise InputError("--from keeps that model's way with colour, so leave out --color")
     data = read_data(request.data, request.val, request.front)
     start = Start(request.start_from, data.oriented) if request.start_from else None
     if start:
@@ -53,6 +57,7 @@ def fit(request: Request, started: float) -> None:
         "--front": request.front,
         "--from": start and str(start.path),
     }
+    identity |= {"--color": request.color} if request.color else {}
     folder = RunFolder(request.out, identity)
     _say(data.summary)
     for line in data.skipped:
@@ -78,11 +83,12 @@ def _say(topics: dict[str, str]) -> None:
 
 def _configure(request: Request, data: FitData, start: Start | None, folder: RunFolder) -> None:
     fingerprint = take_fingerprint(data.train.images, data.oriented)
-    choices = choose(fingerprint, data.oriented, bool(request.front), get_device() != "cpu")
+    on_gpu = get_device() != "cpu"
+    choices = choose(fingerprint, data.oriented, bool(request.front), on_gpu, request.color)
     name = "Clifford R-CNN" if data.oriented else "Faster R-CNN on a ResNet"
     reasons = dict(detector=f"{name}, size {request.size}") | choices.reasons
     if start:
-        choices = replace(choices, grey=start.grey)
+        choices = replace(choices, grey=start.grey, recolours=False)
         reasons |= dict(detector=f"{name}, from {request.start_from}")
         reasons |= dict.fromkeys(["colour", "levels"], "as in that model")
     reasons["schedule"] = (

@@ -3,20 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-import torch
 from mmengine.registry import MODELS
-from torch import Tensor
 
-from ...nn import turn_hue
 from ...nn.plain import use_winograd
-from ...ops.checks import check_int, check_tensor
-from ..features import Backbone, Kind, normalisation
-from ..layers.reductions import COSET_POOLS
-from ..layers.slices import from_batch, mix_slices, to_batch
+from ..features import Backbone, Kind
+from ..layers.slices import mix_slices
+from .color_backbone import BackboneHueShifts
 from .lifted_resnet import LiftedResNet
 
-_IMAGENET = dict(mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+_IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 
 
 @MODELS.register_module()
@@ -50,70 +45,36 @@ class ColorResNet(LiftedResNet, Backbone):
         std: Sequence[float] | None = None,
         **kwargs: Any,
     ) -> None:
-        check_int(rotations, "rotations")
         if pool_after not in (None, *range(5)):
             raise ValueError(f"pool_after must be None or a stage from 0 to 4, not {pool_after!r}")
-        if pooling not in COSET_POOLS:
-            raise ValueError(f"pooling must be {' or '.join(COSET_POOLS)}, not {pooling!r}")
-        is_stated = mean is not None or std is not None
-        mean = _IMAGENET["mean"] if mean is None else mean
-        std = _IMAGENET["std"] if std is None else std
-        if len(mean) != 3 or len(std) != 3 or kwargs.get("in_channels", 3) != 3:
-            raise ValueError("ColorResNet takes RGB: mean, std and in_channels must be for three")
+        if kwargs.get("in_channels", 3) != 3:
+            raise ValueError("ColorResNet takes RGB, so in_channels must be 3")
         super().__init__(depth, **kwargs)
-        self.rotations, self.pool_after = rotations, pool_after
-        self.mean, self.std = tuple(mean), tuple(std)
-        self._knows_normalisation = is_stated
-        self.pool = COSET_POOLS[pooling]()
+        self.hue_shifts = BackboneHueShifts(rotations, pooling or "", mean, std, _IMAGENET)
+        self.hue_shifts.channels_last = not self.dcn
+        if mix and self.dcn:
+            raise ValueError("mix=True makes channels-last features, which dcn cannot read")
         if mix:
             for name in self.res_layers[:pool_after]:
                 mix_slices(getattr(self, name), rotations)
             self._freeze_stages()
         use_winograd(self)
 
-        kind = (Kind.GROUP, rotations) if pool_after is None else (Kind.SCALARS, 1)
-        self.produces = self.features(*kind)
+        if pool_after is None:
+            self.hue_shifts.pooling = None
+            self.hue_shifts.attach(self)
+            self.produces = self.features(Kind.GROUP, rotations)
+        else:
+            self.hue_shifts.attach(self, ["maxpool", *self.res_layers[:pool_after]][-1])
+            self.produces = self.features(Kind.SCALARS, 1)
 
     def check_preprocessor(self, preprocessor: Any) -> None:
-        """Takes over the preprocessor's normalisation, which has to follow the hue shifts."""
-        found = normalisation(preprocessor)
-        if any(found.get("mean", ())) or set(found.get("std", [1])) != {1}:
-            mean, std = (tuple((found[name] * 3)[:3]) for name in ("mean", "std"))
-            if self._knows_normalisation and not np.allclose(mean + std, self.mean + self.std):
-                raise ValueError(
-                    f"data_preprocessor has mean={mean} and std={std}, but {type(self).__name__} "
-                    f"has mean={self.mean} and std={self.std}: state them in one place"
-                )
-            self.mean, self.std, self._knows_normalisation = mean, std, True
-            # The padding becomes grey, since only grey is the same after every hue shift.
-            preprocessor.pad_value = round(np.mean(mean) + preprocessor.pad_value * np.mean(std))
-            preprocessor.mean.zero_()
-            preprocessor.std.fill_(1)
+        self.hue_shifts.check_preprocessor(preprocessor)
         is_bgr = not getattr(preprocessor, "_channel_conversion", True)
-        if not self._knows_normalisation and (is_bgr or self.style == "caffe"):
+        if not self.hue_shifts.knows_normalisation and (is_bgr or self.style == "caffe"):
             raise ValueError(
                 f"{type(self).__name__} has no mean and std, and ImageNet's do not suit "
                 f"{'BGR pixels' if is_bgr else 'caffe-style weights'}. Remove mean=None and "
                 "std=None from data_preprocessor, so that the base config's values carry over, "
                 "or give the backbone the mean and std that its weights expect"
             )
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        check_tensor(images, "images", "N", 3, "H", "W")
-        n = self.rotations
-        x = to_batch(torch.stack([turn_hue(images, -g, n) for g in range(n)], dim=2))
-        x = (x - x.new_tensor(self.mean).view(3, 1, 1)) / x.new_tensor(self.std).view(3, 1, 1)
-        x = self.maxpool(self.stem(x) if self.deep_stem else self.relu(self.norm1(self.conv1(x))))
-        outs, grouped = [], True
-        for index, name in enumerate(self.res_layers):
-            if index == self.pool_after:
-                x, grouped = self.pool(from_batch(x, n)), False
-            x = getattr(self, name)(x)
-            if index in self.out_indices:
-                outs.append(self._output(x, grouped))
-        return tuple(outs)
-
-    def _output(self, x: Tensor, grouped: bool) -> Tensor:
-        if self.pool_after is None:
-            return from_batch(x, self.rotations)
-        return (self.pool(from_batch(x, self.rotations)) if grouped else x).contiguous()

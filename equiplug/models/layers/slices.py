@@ -10,17 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...nn import CEConv2d
-from ...ops.layout import split_axis
-
-
-def to_batch(x: Tensor) -> Tensor:
-    """(N, C, G, H, W) to a channels-last (N x G, C, H, W)."""
-    return x.permute(0, 2, 3, 4, 1).contiguous().flatten(0, 1).permute(0, 3, 1, 2)
-
-
-def from_batch(x: Tensor, rotations: int) -> Tensor:
-    """The inverse of :func:`to_batch`."""
-    return split_axis(x, 0, x.shape[0] // rotations, rotations).transpose(1, 2)
+from ...ops.layout import from_batch, to_batch
 
 
 class MixingConv(CEConv2d):

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from ...nn.plain import use_winograd
 from ...ops.checks import check_int, check_tensor
+from ...ops.layout import from_batch, to_batch
 from ..features import Consumer, Features, Kind, require_equal
-from ..layers.slices import from_batch, mix_slices, to_batch
+from ..layers.slices import mix_slices
 
 
 @MODELS.register_module()

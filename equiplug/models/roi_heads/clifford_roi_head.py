@@ -100,10 +100,11 @@ class CliffordRoIHead(BaseModule):
         self.bbox_roi_extractor = extractor = MODELS.build(bbox_roi_extractor)
         self.pixel_net = pixel_net and MODELS.build(pixel_net)
         inputs = extractor.out_channels * math.prod(extractor.out_size)
-        if self.pixel_net:
+        if pixel_net:
             use_winograd(self.pixel_net)
+            self._pixel_channels = pixel_net.get("in_channels", 3)
             self.pixel_net.eval()
-            inputs += self.pixel_net(torch.zeros(1, 3, *pixel_size))[-1].numel()
+            inputs += self.pixel_net(torch.zeros(1, self._pixel_channels, *pixel_size))[-1].numel()
             self.pixel_net.train()
         self.layers = nn.Sequential(nn.Linear(inputs, hidden))
         if batch_norm:
@@ -128,8 +129,9 @@ class CliffordRoIHead(BaseModule):
         if self.pixel_net:
             if not hasattr(maps, "images"):
                 raise ValueError("pixel_net needs the detector type='equiplug.CliffordRCNN'")
-            patches = crop_rotated(maps.images, views, self.pixel_size)[rows].expand(-1, 3, -1, -1)
-            patches = patches.to(maps.images.dtype).contiguous(memory_format=torch.channels_last)
+            patches = crop_rotated(maps.images, views, self.pixel_size)[rows]
+            patches = patches.expand(-1, self._pixel_channels, -1, -1).to(maps.images.dtype)
+            patches = patches.contiguous(memory_format=torch.channels_last)
             features.append(self.pixel_net(patches)[-1])
         out = self.layers(torch.cat([x.flatten(1) for x in features], dim=1)).to(boxes.dtype)
         if wanted is not None:
