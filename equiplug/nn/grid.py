@@ -54,7 +54,8 @@ def _centre_at_any_size(x: Tensor, size: int, stride: int, padding: int) -> Tens
         length = x.shape[dim] - (stride - 1)
         count = (length - size) % stride + 1
         weights = (torch.arange(stride, device=x.device) < count).to(x.dtype) / count
-        x = torch.stack([x.narrow(dim, i, length) for i in range(stride)], dim=5) @ weights
+        terms = [x.narrow(dim, i, length) * weights[i] for i in range(stride)]
+        x = sum(terms[1:], terms[0])
     return x
 
 

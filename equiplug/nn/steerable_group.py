@@ -25,6 +25,8 @@ MAX_ORIENTATIONS = 64
 MAX_SPAN = 1024
 #: The largest table from which a narrow layer expands its filters.
 _MAX_ROTATED_TAPS = 1 << 22
+#: The most pairs of channels for which a traced layer does.
+_MAX_TRACED_PAIRS = 16 * 16
 
 
 def _windows(like: Tensor, basis: GroupBasis, grid: Grid) -> Windows:
@@ -105,7 +107,7 @@ class SteerableGroupConv2d(_SpectralConv):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.checked(x) if self.lifts else self.checked(x, self.orientations)
-        if is_gpu(x) or not (has_kernels(x) and x.dtype == torch.float32 and self._is_narrow()):
+        if not self._expands(x):
             return self.convolve(x, _slice_parts, bias=self.bias)
         x, padding = centre_on_grid(x, self.kernel_size, self.stride, self.padding)
 
@@ -117,12 +119,22 @@ class SteerableGroupConv2d(_SpectralConv):
 
         return self._filter_cache.get(expand, padding, self.weight, self.bias)(as_image(x))
 
-    def _is_narrow(self) -> bool:
-        """Whether channels fill so little of a SIMD pack that expanded filters are faster."""
+    def _expands(self, x: Tensor) -> bool:
+        """Whether one convolution by expanded filters is the faster form.
+
+        It is where channels fill little of a SIMD pack. A traced graph has none of our kernels, so
+        there it is for wider layers too.
+        """
         size, inputs, slices = self.basis
-        products = self.in_channels * self.out_channels * slices / simd_lanes()
-        faster = not self.training and products * size**2 <= 300 if self.lifts else products <= 18
-        return faster and self.weight.shape[1] * slices * inputs * size**2 <= _MAX_ROTATED_TAPS
+        if self.weight.shape[1] * slices * inputs * size**2 > _MAX_ROTATED_TAPS:
+            return False
+        pairs = self.in_channels * self.out_channels
+        if torch.jit.is_tracing():
+            return pairs <= _MAX_TRACED_PAIRS
+        if is_gpu(x) or not has_kernels(x) or x.dtype != torch.float32:
+            return False
+        products = pairs * slices / simd_lanes()
+        return not self.training and products * size**2 <= 300 if self.lifts else products <= 18
 
 
 class SteerableLiftingConv2d(SteerableGroupConv2d):

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from .torch_internals import constant_result, is_compiling, outside_transforms
+from .torch_internals import constant_result, is_compiling, outside_tracing, outside_transforms
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ def building_tables() -> Iterator[None]:
 
     Builders use ``conj_physical``, since inside a dispatch mode torch ignores a lazy ``conj``.
     """
-    with torch.inference_mode(False), torch.device("cpu"), outside_transforms():
+    with torch.inference_mode(False), torch.device("cpu"), outside_transforms(), outside_tracing():
         yield
 
 

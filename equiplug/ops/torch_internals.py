@@ -1,7 +1,7 @@
-"""Every private name of torch that the layers use. If one is gone, they are slower but right."""
+"""Every private name of torch that the layers use."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import torch
@@ -32,3 +32,14 @@ def constant_result(function: F) -> F:
     """Does what ``torch.compiler.assume_constant_result`` does, which takes seconds to import."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+@contextlib.contextmanager
+def outside_tracing() -> Iterator[None]:
+    """What is computed here enters a traced graph as a constant."""
+    state = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]

@@ -77,7 +77,7 @@ def test_narrow_layers_expand_their_filters_to_the_same_function(kind, size, str
     def run(x, weight):
         return functional_call(layer, dict(weight=weight), x)
 
-    assert layer._is_narrow()
+    assert layer._expands(torch.empty(0))
     assert_same_function(run, definitions()(run), x, layer.weight)
     with torch.no_grad():
         actions = nn.turn_image if layer.lifts else nn.turn_orientations, nn.turn_orientations

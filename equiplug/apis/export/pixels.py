@@ -12,8 +12,10 @@ from ...datasets.transforms.geometric import ExactResize
 
 def to_grey(image: Tensor) -> Tensor:
     """OpenCV's ``COLOR_BGR2GRAY``, from (H, W, 3) to (H, W, 1). Floats hold these sums exactly."""
-    weights = torch.tensor([[3735.0], [19235.0], [9798.0]])
-    return ((image.float() @ weights + 2**14) / 2**15).floor().to(torch.uint8)
+    blue, green, red = image.float().permute(2, 0, 1)
+    # onnxruntime is slow on a last axis of one, so that comes at the end.
+    sums = 3735 * blue + 19235 * green + 9798 * red + 2**14
+    return (sums / 2**15).floor().to(torch.uint8)[..., None]
 
 
 def sides_of(image: Tensor) -> Tensor:

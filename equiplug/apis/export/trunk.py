@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ...errors import InputError
-from ...ops.library import definitions
 from .stages import heads_of
 from .tracing import session_of, trace
 
@@ -31,8 +30,7 @@ def export_trunk(model: Any, batches: Sequence[Tensor]) -> tuple[onnx.ModelProto
         maps = tuple(model.extract_feat(images))
         return dict([*_flatten("features", maps), *_flatten("head", heads_of(model)[0](maps))])
 
-    with definitions():  # builds the fixed tables, which must not be traced
-        outputs = named(batches[0])
+    outputs = named(batches[0])
     axes = {
         name: {0: "batch", x.dim() - 2: f"{name}_height", x.dim() - 1: f"{name}_width"}
         for name, x in dict(images=batches[0], **outputs).items()

@@ -18,7 +18,6 @@ from ... import __version__
 from ...datasets.formats.images import with_channels
 from ...datasets.transforms.geometric import ExactResize
 from ...models import ColorPreprocessor, GreyArrayPreprocessor
-from ...ops.library import definitions
 from ..detector import Detector
 from ..predictor import GREY, NARROW, TOO_NARROW
 from .check import THRESHOLDS, check_graph
@@ -133,8 +132,6 @@ def export_whole(
     model, heads = detector.model, heads_of(detector.model)
     thresholds = heads[0].test_cfg.score_thr, heads[-1].test_cfg.score_thr
     made_up = _made_up_images(detector)
-    with definitions():  # builds the fixed tables, which must not be traced
-        heads[0](model.extract_feat(detector.inputs(made_up[0])))
     inputs = dict(image=torch.from_numpy(with_channels(made_up[0], False)))
     inputs |= {name: torch.tensor(0.0) for name in THRESHOLDS}
     axes = dict(image={0: "height", 1: "width"}) | {name: {0: "objects"} for name in _OUTPUTS}
