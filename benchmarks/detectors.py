@@ -19,6 +19,7 @@ import torch
 from mmdet.structures import DetDataSample
 from mmengine import Config
 from mmengine.optim import build_optim_wrapper
+from mmengine.registry import MODELS, init_default_scope
 from mmengine.structures import InstanceData
 from mmrotate.structures import RotatedBoxes
 from peers import with_expanded_filters
@@ -30,6 +31,7 @@ from equiplug import cli
 from equiplug.apis.detector import Detector
 from equiplug.apis.inputs import list_images
 from equiplug.cli import config
+from equiplug.paths import carried
 
 COLOR = "faster-rcnn_ci-r50_color-fpn_1x_coco"
 THESIS = "faster-rcnn_ce_digits"
@@ -114,6 +116,24 @@ def color_rows() -> Iterator[Row]:
     yield _row("The thesis's CE Faster R-CNN", pair, _inference, _step, 2, 128, 128)
 
 
+def invariance_rows() -> Iterator[Row]:
+    def build(options: dict) -> tuple[Config, torch.nn.Module]:
+        few = {"model.test_cfg.rpn.max_per_img": 100}
+        cfg = config.read(carried("configs") / "_base_/fit-faster-rcnn.py", SILENT | few)
+        cfg.merge_from_dict(dict(model=options))
+        init_default_scope("mmdet")
+        return cfg, MODELS.build(cfg.model)
+
+    kind = "equiplug.ColorPreprocessor"
+    for name, options in dict(
+        light=dict(data_preprocessor=dict(type=kind)),
+        hue=dict(data_preprocessor=dict(type=kind, light=False, hue=True)),
+        thirds=dict(backbone=dict(rotations=3, pool_after=1)),
+    ).items():
+        for shape in [(9, 128, 128), (1, 384, 512)]:
+            yield _row(name, [build(options), build({})], _inference, _step, *shape)
+
+
 def oriented_rows() -> Iterator[Row]:
     pair = [(cfg, detector.model) for cfg, detector in map(_untrained, ORIENTED, ORIENTED.values())]
     for shape in [(4, 256, 320), (1, 512, 640)]:
@@ -150,7 +170,7 @@ def print_trained(ours: str, peer: str, images: Path) -> None:
 
 
 def main() -> None:
-    names = ["color", "oriented", "predict"]
+    names = ["color", "invariance", "oriented", "predict"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--seconds", type=float, default=1, help="spent on a figure, at least")
@@ -164,6 +184,9 @@ def main() -> None:
         print_table(
             "Colour detectors against the same on expanded filters", color_rows(), args.seconds, 3
         )
+    if "invariance" in args.only:
+        title = "The upright detector of `fit` with each invariance, against the plain one"
+        print_table(title, invariance_rows(), args.seconds, 3)
     if "oriented" in args.only:
         print_table("Clifford R-CNN against Oriented R-CNN", oriented_rows(), args.seconds, 3)
     if "predict" in args.only:

@@ -198,8 +198,11 @@ def handed_over(x: Tensor) -> Tensor:
     return from_image(as_image(x), x.shape[2]) if x.dim() == 5 else x
 
 
-def row_of(case: Case, contiguous: bool = False) -> Row:
+def row_of(case: Case, contiguous: bool, compiled: bool) -> Row:
     pairs = [(case.layer, case.x if contiguous else handed_over(case.x)), *case.peers]
+    if compiled:
+        torch.compiler.reset()
+        pairs = [(torch.compile(case.layer, fullgraph=True), pairs[0][1]), pairs[0]]
 
     def jobs(make: Callable[[Module, Tensor], Job]) -> list[Job]:
         return [make(*pair) for pair in pairs]
@@ -232,6 +235,7 @@ def main() -> None:
     parser.add_argument("--contiguous", action="store_true", help="give ours contiguous input")
     parser.add_argument("--seconds", type=float, default=0.4, help="spent on a figure, at least")
     parser.add_argument("--bfloat16", action="store_true", help="run both sides under autocast")
+    parser.add_argument("--compiled", action="store_true", help="ours compiled against ours eager")
     args = parser.parse_args()
     torch.manual_seed(0)
     with torch.autocast("cpu", torch.bfloat16) if args.bfloat16 else contextlib.nullcontext():
@@ -244,7 +248,12 @@ def main() -> None:
                 print(f"\nLeft out {name}, whose peer needs e2cnn")
             else:
                 title, cases = SUITES[name]
-                print_table(title, (row_of(case, args.contiguous) for case in cases), args.seconds)
+                rows = (row_of(case, args.contiguous, args.compiled) for case in cases)
+                print_table(
+                    f"{name}, compiled against eager" if args.compiled else title,
+                    rows,
+                    args.seconds,
+                )
 
 
 if __name__ == "__main__":

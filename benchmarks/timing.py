@@ -94,7 +94,7 @@ def _operations(job: Job) -> int:
     ours = {kernels().fused_conv: forward}
     counter = FlopCounterMode(display=False, custom_mapping=ours)
     counter.mod_tracker = _NoModules()  # its hooks refuse autograd.grad
-    with counter:
+    with counter, torch.compiler.set_stance("force_eager"):
         job()
     return counter.get_total_flops()
 

@@ -15,6 +15,7 @@ from detectron2.data.datasets import register_coco_instances
 from detectron2.engine import DefaultPredictor, DefaultTrainer
 from detectron2.evaluation import COCOEvaluator
 from detectron2.modeling import build_model
+from detectron2.utils.env import seed_all_rng
 
 from equiplug.detectron2 import add_color_config
 
@@ -27,6 +28,7 @@ SMALL = {
     "MODEL.RESNETS.RES2_OUT_CHANNELS": 16,
     "MODEL.RESNETS.WIDTH_PER_GROUP": 4,
     "MODEL.FPN.OUT_CHANNELS": 16,
+    "MODEL.FPN.NORM": "BN",
     "MODEL.RPN.POST_NMS_TOPK_TRAIN": 64,
     "MODEL.RPN.POST_NMS_TOPK_TEST": 32,
     "MODEL.ROI_HEADS.NUM_CLASSES": 1,
@@ -36,6 +38,8 @@ SMALL = {
     "INPUT.MIN_SIZE_TEST": 90,
     "DATALOADER.NUM_WORKERS": 0,
     "SOLVER.IMS_PER_BATCH": 4,
+    "SOLVER.CLIP_GRADIENTS.ENABLED": True,
+    "SOLVER.CLIP_GRADIENTS.CLIP_TYPE": "norm",
     "SOLVER.WARMUP_ITERS": 20,
     "SOLVER.MAX_ITER": 200,
     "SOLVER.STEPS": (170,),
@@ -68,6 +72,7 @@ def register_discs(folder, colour):
 
 
 def test_trained_on_red_it_finds_blue_as_well(tmp_path):
+    seed_all_rng(0)
     for colour in ("red", "blue"):
         register_discs(tmp_path, colour)
     splits = {"DATASETS.TRAIN": ("red",), "DATASETS.TEST": ("red", "blue")}

@@ -1,4 +1,5 @@
 # Merge this after the model zoo's COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml.
+VERSION: 2
 MODEL:
   BACKBONE:
     NAME: build_color_backbone

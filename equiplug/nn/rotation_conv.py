@@ -37,7 +37,9 @@ def _plan_for(layer: Layer, window: tuple[int, int, int], x: Tensor, *_: object)
 
 
 @constant_result
-def _planner(build: Callable, basis: Any, args: tuple, *window: int) -> tuple[int, int]:
+def _planner(
+    build: Callable, basis: Any, args: tuple, window: tuple[int, int, int]
+) -> tuple[int, int]:
     """For a compiled graph: the number of the planner, and the size of the epilogue's state."""
     epilogue = build(torch.empty(0, device="cpu"), basis, Grid(*window), *args).epilogue
     number = register_planner(_plan_for, Layer(build, basis, args), window)
@@ -84,7 +86,7 @@ class RotationConv(nn.Module):
         layer = Layer(build, self.basis, args)
         if stride <= _MAX_FUSED_BOX and compiles_kernels(x):
             window = size, stride, padding
-            planner, state = _planner(build, self.basis, args, *window)
+            planner, state = _planner(build, self.basis, args, window)
             components = 2 if state else self.basis.orientations
             return compiled_conv(
                 planner, x, weight, self.taps(weight), bias, window, components, state

@@ -92,7 +92,7 @@ class LightChange(Symmetry):
     title = "A gain and an offset of each channel"
     tolerances = 0.01, 1e-4
     #: These clip nothing.
-    _GAINS, _OFFSETS = np.float32([0.55, 0.9, 0.7]), np.float32([40, 5, 20])
+    _GAINS, _OFFSETS = np.array([[0.55, 0.9, 0.7], [40, 5, 20]], np.float32)
 
     def act(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         channels = slice(3 if image.ndim == 3 else 1)
