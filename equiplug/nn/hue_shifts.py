@@ -65,7 +65,7 @@ class HueShifts:
             if isinstance(modules[pool_after], nn.ModuleList | nn.ModuleDict):
                 raise ValueError(f"pool_after must name one module, such as '{pool_after}.0'")
             modules[pool_after].register_forward_hook(self._pool_output)
-        network.forward = partial(self._run, network)  # type: ignore[method-assign]
+        network.forward = partial(self._run, network)
 
     def _run(self, network: nn.Module, images: Tensor) -> Any:
         check_tensor(images, "images", "N", 3, "H", "W")

@@ -87,7 +87,7 @@ def _conv_backward(
 ) -> list[Tensor]:
     plan = _planners[planner](x, taps, True)
     grads: Any = plan.backward(grad, (x, taps, None, None, *saved), (*needed, False, False))
-    wanted = grads[0], grads[1] if grads[1] is None else grads[1].contiguous()
+    wanted: Any = grads[0], grads[1] if grads[1] is None else grads[1].contiguous()
     return [value for value, need in zip(wanted, needed, strict=True) if need]
 
 
@@ -127,7 +127,9 @@ def _library() -> torch.library.Library:
         "conv_backward(Tensor grad, Tensor x, Tensor taps, Tensor[] saved, int planner, "
         "bool[] needed) -> Tensor[]"
     )
-    kernels = dict(conv=(_conv, _conv_shapes), conv_backward=(_conv_backward, _backward_shapes))
+    kernels: dict = dict(
+        conv=(_conv, _conv_shapes), conv_backward=(_conv_backward, _backward_shapes)
+    )
     for name, (kernel, shapes) in kernels.items():
         library.impl(name, kernel, "CPU")
         torch.library.register_fake(f"equiplug_graph::{name}", shapes, lib=library)

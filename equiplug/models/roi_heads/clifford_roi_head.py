@@ -98,11 +98,11 @@ class CliffordRoIHead(BaseModule):
         cross_entropy = dict(type=CrossEntropyLoss, use_sigmoid=True)
         self.loss_heading = build_logit_loss(loss_heading or cross_entropy)
         self.bbox_roi_extractor = extractor = MODELS.build(bbox_roi_extractor)
-        self.pixel_net: Any = pixel_net and MODELS.build(pixel_net)
+        self.pixel_net = pixel_net and MODELS.build(pixel_net)
         inputs = extractor.out_channels * math.prod(extractor.out_size)
-        if pixel_net:
+        self._pixel_channels = (pixel_net or {}).get("in_channels", 3)
+        if self.pixel_net:
             use_winograd(self.pixel_net)
-            self._pixel_channels = pixel_net.get("in_channels", 3)
             self.pixel_net.eval()
             inputs += self.pixel_net(torch.zeros(1, self._pixel_channels, *pixel_size))[-1].numel()
             self.pixel_net.train()
