@@ -38,8 +38,10 @@ def constant_result(function: F) -> F:
 def outside_tracing() -> Iterator[None]:
     """What is computed here enters a traced graph as a constant."""
     state = torch._C._get_tracing_state()
-    torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
+    if state is not None:  # Inside an operator torch refuses to set it, even to None.
+        torch._C._set_tracing_state(None)  # type: ignore[attr-defined]
     try:
         yield
     finally:
-        torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+        if state is not None:
+            torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
