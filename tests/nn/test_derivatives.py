@@ -206,7 +206,8 @@ def test_a_hessian_vector_product_is_the_change_of_the_kernels_gradient(case, re
 def test_the_cases_cover_every_public_layer():
     public = [getattr(package, name) for package in (nn, ops) for name in package.__all__]
     covered = {type(build()) for build, *_ in CASES.values()}
-    assert covered - {Function} == {*filter(inspect.isclass, public), WinogradConv2d}
+    layers = {x for x in public if inspect.isclass(x) and issubclass(x, torch.nn.Module)}
+    assert covered - {Function} == {*layers, WinogradConv2d}
 
 
 def test_second_derivatives_of_a_network_in_training_are_finite_on_blank_regions():
