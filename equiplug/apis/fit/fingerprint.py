@@ -87,7 +87,9 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
     measured = {name: rows for name, rows in looks.items() if len(rows) >= 3}
 
     def differ(pair: tuple[str, str], column: int) -> bool:
-        return not set(pair) <= set(measured) or _are_apart(*(measured[x][:, column] for x in pair))
+        if not measured.keys() >= set(pair):
+            return True
+        return _are_apart(*(measured[name][:, column] for name in pair))
 
     color_pairs = [pair for pair in pairs if differ(pair, 1)]
     return Fingerprint(
