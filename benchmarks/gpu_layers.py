@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 
 import torch
-from layers import SUITES, TABLE_5_1, Case, ceconv_case, group_case, handed_over, rotation_case
+from layers import TABLE_5_1, Case, ceconv_case, group_case, handed_over, rotation_case
+from layers import suites as cpu_suites
 from timing import Job, forward_job, race, training_job, wait_for_turn
 from torch.nn import Conv2d, Flatten, ReLU, Sequential, Unflatten
 
@@ -19,7 +20,7 @@ from equiplug.ops.precision import without_tf32
 
 #: Calls follow each other as they do in a network, so launches overlap with the device's work.
 CALLS = 8
-LEFT_OUT = "ceconv8", "group16", "plain"
+LEFT_OUT = "group16", "plain"
 
 
 def suites() -> Iterator[tuple[str, list[Case]]]:
@@ -32,7 +33,7 @@ def suites() -> Iterator[tuple[str, list[Case]]]:
     if find_spec("e2cnn"):
         stages = [(2, c, c, 3, 1, side) for c, side in [(16, 256), (32, 128), (64, 64), (96, 32)]]
         yield "SteerableGroupConv2d, at DOTA's sizes", [group_case(8, *shape) for shape in stages]
-    for name, (title, cases) in SUITES.items():
+    for name, (title, cases) in cpu_suites(1).items():
         if name not in LEFT_OUT and (find_spec("e2cnn") or not name.startswith("group")):
             yield title, list(cases)
 

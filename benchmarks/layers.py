@@ -1,18 +1,30 @@
 """Times equiplug's layers beside their peers: ``python benchmarks/layers.py``.
 
+Each table has shapes that are drawn from ``--seed``, and those of the shipped networks.
 A peer runs in both memory formats and is scored by the faster. Our layers get their input as
 another of our layers would hand it over, or, with ``--contiguous``, as ``torch.randn`` does.
 """
 
 import argparse
 import contextlib
+import copy
+import math
+import random
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
 import torch
-from peers import LAYOUTS, Defined, ExpandedGroupConv, GroupMax, R2Conv, StackedOrientations
+from peers import (
+    LAYOUTS,
+    Defined,
+    ExpandedGroupConv,
+    GroupMax,
+    PlainBlock,
+    R2Conv,
+    StackedOrientations,
+)
 from tables import Row, print_table
 from timing import Job, forward_job, machine_rate, peak_megabytes, race, training_job
 from torch import Tensor
@@ -31,18 +43,23 @@ class Case(NamedTuple):
 
 def _case(kind: str, layer: Module, peer: Callable[..., Module], x: Tensor, *shape: int) -> Case:
     outputs, size, stride = shape
-    name = f"{kind}{len(x)} x {x.shape[1]} to {outputs} x {x.shape[-1]}², {size}x{size}"
+    name = f"{kind}{len(x)} x {x.shape[1]} to {outputs} x {x.shape[-2]}x{x.shape[-1]}"
+    name += f", {size}x{size}"
     peers = [(peer(form), x.flatten(1, -3).to(memory_format=form)) for form in LAYOUTS]
     return Case(name + (f", stride {stride}" if stride > 1 else ""), layer, x, peers)
 
 
-# A shape is batch, channels in and out, kernel size, padding, side, and perhaps a stride.
+def _sides(side: int | tuple[int, int]) -> tuple[int, int]:
+    return (side, side) if isinstance(side, int) else side
+
+
+# A shape is batch, channels in and out, kernel size, padding, side or sides, and perhaps a stride.
 def ceconv_case(n: int, *shape: int, kind: str = "") -> Case:
     batch, inputs, outputs, size, padding, side, stride = (*shape, 1)[:7]
     layer = nn.CEConv2d(n, n, inputs, outputs, size, False, stride, padding)
     peer = partial(ExpandedGroupConv, layer.weight, stride, padding)
     return _case(
-        kind, layer, peer, torch.randn(batch, inputs, n, side, side), outputs, size, stride
+        kind, layer, peer, torch.randn(batch, inputs, n, *_sides(side)), outputs, size, stride
     )
 
 
@@ -51,7 +68,7 @@ def rotation_case(build: Callable[..., Module], *shape: int, kind: str = "") -> 
     layer = build(inputs, outputs, size, padding, stride=stride)
     peer = partial(StackedOrientations, inputs, outputs, size, stride, padding)
     return _case(
-        kind, layer, peer, torch.randn(batch, inputs, 2, side, side), outputs, size, stride
+        kind, layer, peer, torch.randn(batch, inputs, 2, *_sides(side)), outputs, size, stride
     )
 
 
@@ -59,21 +76,25 @@ def group_case(n: int, *shape: int, kind: str = "", lifts: bool = False) -> Case
     batch, inputs, outputs, size, padding, side, stride = (*shape, 1)[:7]
     build = nn.SteerableLiftingConv2d if lifts else nn.SteerableGroupConv2d
     layer = build(inputs, outputs, size, padding, n, stride)
-    x = torch.randn(batch, inputs, *[n] * (not lifts), side, side)
+    x = torch.randn(batch, inputs, *[n] * (not lifts), *_sides(side))
     exemplar = R2Conv(inputs, outputs, size, stride, padding, n, lifts)
     return _case(kind, layer, exemplar.in_layout, x, outputs, size, stride)
 
 
-WIDE = [
-    (1, 64, 64, 3, 1, 32),
-    (16, 64, 64, 3, 1, 32),
-    (16, 64, 256, 3, 1, 16),
-    (2, 128, 128, 3, 1, 64),
-    (8, 128, 256, 3, 1, 25),
-    (1, 256, 256, 3, 1, 50),
-    (16, 256, 256, 3, 1, 16),
-]
-MANY_SLICES = [(2, 64, 64, 3, 1, 32), (2, 64, 128, 3, 1, 25), (1, 128, 128, 3, 1, 40)]
+def drawn(seed: int, widths: tuple[int, int], sizes: tuple[int, ...], copies: int) -> list[tuple]:
+    """Five shapes on which a peer with this many ``copies`` of each filter does 0.3 to 6 GMAC."""
+    rng, shapes = random.Random(f"{seed} {widths} {copies}"), []
+    while len(shapes) < 5:
+        batch, size = rng.randint(1, 8), rng.choice(sizes)
+        inputs, outputs = (round(math.exp(rng.uniform(*map(math.log, widths)))) for _ in range(2))
+        sides = rng.randint(12, 96), rng.randint(12, 96)
+        if 0.3e9 < math.prod([batch, inputs, outputs, size**2, *sides, copies]) < 6e9:
+            shapes.append((batch, inputs, outputs, size, size // 2, sides))
+    return shapes
+
+
+#: ColorResNet-18's first three stages on a 256x192 image.
+COLOR_RESNET = [(1, 64 << i, 64 << i, 3, 1, (48 >> i, 64 >> i)) for i in range(3)]
 #: CL1 to CL6 of the chapter's Table 5.1.
 TABLE_5_1 = [
     (32, 1, 16, 9, 0, 28),
@@ -83,18 +104,14 @@ TABLE_5_1 = [
     (32, 36, 64, 7, 3, 5),
     (32, 64, 96, 5, 0, 5),
 ]
-DETECTOR = [
-    (2, 8, 8, 5, 2, 128),
-    (4, 16, 16, 3, 1, 80),
-    (4, 32, 32, 3, 1, 40),
-    (1, 64, 64, 3, 1, 64),
-]
-WIDE_GROUPS = [
-    (1, 64, 64, 3, 1, 32),
-    (1, 128, 128, 3, 1, 16),
-    (1, 64, 64, 5, 2, 20),
-    (2, 64, 64, 7, 3, 10),
-    (16, 64, 96, 5, 0, 5),
+#: The pyramids of sizes s and m, on HIT-UAV's images and on its training windows.
+PYRAMID = [(1, 16, 16, 3, 1, (32, 40)), (6, 16, 16, 3, 1, 20), (1, 64, 64, 3, 1, (32, 40))]
+#: The backbones of sizes s and m, on the same.
+TURN_NET = [
+    (1, 8, 16, 4, 1, (64, 80), 2),
+    (1, 16, 16, 3, 1, (32, 40)),
+    (6, 16, 16, 3, 1, 20),
+    (1, 32, 32, 3, 1, (32, 40)),
 ]
 AWKWARD = [
     (1, 8, 8, 3, 1, 16),
@@ -158,40 +175,48 @@ def _plain() -> Iterator[Case]:
         yield Case(f"{type(layer).__name__} / {type(peer()).__name__}", layer, x, peers)
 
 
-def _each(make: Callable[..., Case], first: object, shapes: list[tuple]) -> Iterator[Case]:
-    return (make(first, *shape) for shape in shapes)
+def suites(seed: int) -> dict[str, tuple[str, Iterator[Case]]]:
+    """Each table's title and cases, by its name."""
+
+    def ceconv(n: int, widest: int, shipped: list[tuple]) -> tuple[str, Iterator[Case]]:
+        shapes = drawn(seed, (48, widest), (3,), n * n) + shipped
+        title = f"CEConv2d, {n} rotations, against the expanded-filter convolution"
+        return title, (ceconv_case(n, *shape) for shape in shapes)
+
+    def vectors(build: type, shipped: list[tuple]) -> tuple[str, Iterator[Case]]:
+        shapes = drawn(seed, (8, 96), (3, 5, 7), 32) + shipped
+        title = f"{build.__name__} against 16 stacked orientations with max"
+        return title, (rotation_case(build, *shape) for shape in shapes)
+
+    def group(n: int, widths: tuple[int, int], shipped: list[tuple]) -> tuple[str, Iterator[Case]]:
+        shapes = drawn(seed, widths, (3, 5), n * n) + shipped
+        title = f"SteerableGroupConv2d, {n} orientations, {widths} channels, against e2cnn"
+        return title, (group_case(n, *shape) for shape in shapes)
+
+    pools = [(1, 64, 16), (16, 64, 32), (2, 256, 64)]
+    return dict(
+        ceconv3=ceconv(3, 256, COLOR_RESNET),
+        ceconv6=ceconv(6, 128, []),
+        clifford=vectors(nn.CliffordConv2d, TABLE_5_1),
+        rotconv=vectors(nn.RotConv2d, TABLE_5_1),
+        steerable=vectors(nn.SteerableCliffordConv2d, PYRAMID),
+        group8=group(8, (8, 32), TURN_NET),
+        group16=group(16, (24, 64), []),
+        coset=("GroupCosetMaxPool against torch.max", (_coset(*shape) for shape in pools)),
+        awkward=("Small, narrow, 1x1 and strided shapes, against the same peers", _awkward()),
+        others=("The other kernels against their references, at 4 x 32 x 40²", _others()),
+        plain=("Norms and pools against the nearest plain layer, which does less", _plain()),
+    )
 
 
-EXPANDED, STACKED = "the expanded-filter convolution", "16 stacked orientations with max"
-SUITES = dict(
-    ceconv3=(f"CEConv2d, 3 rotations, against {EXPANDED}", _each(ceconv_case, 3, WIDE)),
-    ceconv6=("The same at 6 rotations", _each(ceconv_case, 6, MANY_SLICES)),
-    ceconv8=("The same at 8 rotations", _each(ceconv_case, 8, MANY_SLICES)),
-    clifford=(
-        f"CliffordConv2d against {STACKED}",
-        _each(rotation_case, nn.CliffordConv2d, TABLE_5_1),
-    ),
-    rotconv=(f"RotConv2d against {STACKED}", _each(rotation_case, nn.RotConv2d, TABLE_5_1)),
-    steerable=(
-        f"SteerableCliffordConv2d against {STACKED}",
-        _each(rotation_case, nn.SteerableCliffordConv2d, TABLE_5_1 + DETECTOR),
-    ),
-    group8=(
-        "SteerableGroupConv2d, 8 orientations, against e2cnn",
-        _each(group_case, 8, WIDE_GROUPS),
-    ),
-    group16=("The same at 16 orientations", _each(group_case, 16, WIDE_GROUPS)),
-    coset=(
-        "GroupCosetMaxPool, 3 rotations, against torch.max",
-        (_coset(*shape) for shape in [(1, 64, 16), (16, 64, 32), (2, 256, 64)]),
-    ),
-    awkward=("Small, narrow, 1x1 and strided shapes, against the same peers", _awkward()),
-    others=(
-        "The other kernels against their reference implementations, at 4 x 32 x 40²",
-        _others(),
-    ),
-    plain=("Norms and pools against the nearest plain layer, which does less", _plain()),
-)
+def as_block(case: Case) -> Case:
+    """Adds the norm and the activation that the shipped networks have, and the peer's own."""
+    if isinstance(case.peers[0][0], StackedOrientations):
+        ours = [nn.VectorBatchNorm2d(case.layer.out_channels)]
+    else:
+        ours = [nn.GroupBatchNorm2d(case.layer.out_channels), torch.nn.ReLU()]
+    peers = [(PlainBlock(peer, peer(x).shape[1]), x) for peer, x in case.peers]
+    return case._replace(layer=torch.nn.Sequential(case.layer, *ours), peers=peers)
 
 
 def handed_over(x: Tensor) -> Tensor:
@@ -205,7 +230,10 @@ def row_of(case: Case, contiguous: bool, compiled: bool) -> Row:
         pairs = [(torch.compile(case.layer, fullgraph=True), pairs[0][1]), pairs[0]]
 
     def jobs(make: Callable[[Module, Tensor], Job]) -> list[Job]:
-        return [make(*pair) for pair in pairs]
+        (ours, x), *peers = pairs
+        if make is forward_job and isinstance(ours, torch.nn.Sequential):
+            nn.fold_norms(ours := copy.deepcopy(ours).eval())
+        return [make(ours, x), *(make(*pair) for pair in peers)]
 
     return Row(case.name, partial(jobs, forward_job), partial(jobs, training_job))
 
@@ -229,9 +257,11 @@ def print_growth(budget: float) -> None:
 
 
 def main() -> None:
-    names = [*SUITES, "growth"]
+    names = [*suites(0), "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--seed", type=int, default=1, help="of the shapes; 0 is for tuning")
+    parser.add_argument("--blocks", action="store_true", help="add a norm and an activation")
     parser.add_argument("--contiguous", action="store_true", help="give ours contiguous input")
     parser.add_argument("--seconds", type=float, default=0.4, help="spent on a figure, at least")
     parser.add_argument("--bfloat16", action="store_true", help="run both sides under autocast")
@@ -247,7 +277,8 @@ def main() -> None:
             elif name.startswith("group") and not find_spec("e2cnn"):
                 print(f"\nLeft out {name}, whose peer needs e2cnn")
             else:
-                title, cases = SUITES[name]
+                title, cases = suites(args.seed)[name]
+                cases = map(as_block, cases) if args.blocks else cases
                 rows = (row_of(case, args.contiguous, args.compiled) for case in cases)
                 print_table(
                     f"{name}, compiled against eager" if args.compiled else title,

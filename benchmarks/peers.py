@@ -90,7 +90,8 @@ class StackedOrientations(nn.Module):
         else:
             stack, dim = responses.permute(0, 2, 3, 1).unflatten(3, (16, -1)), 3
         # amax is the faster forward, max the faster backward.
-        return stack.max(dim).values if self.training else stack.amax(dim)
+        best = stack.max(dim).values if self.training else stack.amax(dim)
+        return best.movedim(dim, 1)
 
 
 class R2Conv(nn.Module):
@@ -140,6 +141,18 @@ class R2Conv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.conv(self.wrap(x)).tensor if self.training else self.exported[0](x)
+
+
+class PlainBlock(nn.Module):
+    """A peer, a plain batch norm and a ReLU. Evaluation has no norm, since that could be folded."""
+
+    def __init__(self, conv: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, nn.BatchNorm2d(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.conv(x)
+        return (self.norm(x) if self.training else x).relu_()
 
 
 class GroupMax(nn.Module):

@@ -8,7 +8,11 @@ _base_ = [
 model = dict(
     type="equiplug.PatchClassifier",
     backbone=dict(
-        type="equiplug.RotEqNet", op="cc", widths=(16, 32, 36, 36, 64, 96), hidden=(96, 96)
+        type="equiplug.RotEqNet",
+        op="cc",
+        widths=(16, 32, 36, 36, 64, 96),
+        hidden=(96, 96),
+        blur=True,
     ),
     head=dict(type="equiplug.VectorHead", op="cc", in_channels=96, num_classes=10),
     angle_weight=1.0,

@@ -103,7 +103,7 @@ class Detector:
         pixels = np.clip(128 + 35 * noise, 0, 255).astype(np.uint8)
         return pixels[..., 0].copy() if self.grey else pixels
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def batch(self, images: Sequence[np.ndarray]) -> list[Detections]:
         samples = self.model.test_step(self.prepare(images))
         return [

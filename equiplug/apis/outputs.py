@@ -1,8 +1,10 @@
 """Runs a predictor on files, and writes the results into a folder without harm to other files."""
 
 import io
+import itertools
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -64,31 +66,47 @@ class OutputFolder:
             check_replaceable(folder / name, overwrite=True)
 
     def predict(self, predictor: Predictor) -> str:
-        """Goes on past an input that fails, and keeps what was done if it is interrupted."""
+        """Goes on past an input that fails, and keeps what was done if it is interrupted.
+
+        While the network runs, one other thread draws the image before and decodes the next.
+        """
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / OUTPUT_MARK).touch()
-        finished = False
+        finished, grey = False, predictor.detector.grey
         try:
-            for path, stem in tqdm(self._stems.items(), unit="file", disable=None):
-                try:
-                    for key, name, size, result in self._predict_file(predictor, path, stem):
-                        self._add(key, ImageDetections(name, path, size, *_arrays(result)), result)
-                        self.other_sizes += predictor.is_unusual_size(max(size))
-                except InputError as error:
-                    self.failures.append(
-                        str(error) if str(path) in str(error) else f"{path}: {error}"
-                    )
+            with ThreadPoolExecutor(1) as self._helper:
+                self._drawing: Future = self._helper.submit(lambda: None)
+                jobs = (self._helper.submit(self._decode, path, grey) for path in self._stems)
+                ahead = itertools.pairwise(itertools.chain(jobs, [self._drawing]))
+                for path in tqdm(self._stems, unit="file", disable=None):
+                    self._try_file(predictor, path, next(ahead)[0])
+                self._drawing.result()
             finished = not self.failures
         finally:
             written = self._write(predictor.classes, finished)
         objects = sum(map(len, self._predictions.values()))
         return f"Found {objects} objects in {len(self._predictions)} images; wrote {written}"
 
+    def _decode(self, path: Path, grey: bool) -> tuple[np.ndarray, np.ndarray] | None:
+        """The network's pixels and those to draw on. Videos and rasters are read in parts."""
+        if is_video(path) or is_georeferenced(path):
+            return None
+        pixels = read_image(path, grey)
+        return pixels, read_image(path) if grey and self._pictures else pixels
+
+    def _try_file(self, predictor: Predictor, path: Path, decoded: Future) -> None:
+        try:
+            for key, name, size, result in self._predict_file(predictor, path, decoded.result()):
+                self._add(key, ImageDetections(name, path, size, *_arrays(result)), result)
+                self.other_sizes += predictor.is_unusual_size(max(size))
+        except InputError as error:
+            self.failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+
     def _predict_file(
-        self, predictor: Predictor, path: Path, stem: str
+        self, predictor: Predictor, path: Path, decoded: tuple[np.ndarray, np.ndarray] | None
     ) -> Iterator[tuple[str, str, tuple[int, int], Result]]:
         """For the image or each frame: its key in the predictions, its name, size and result."""
-        grey = predictor.detector.grey
+        stem = self._stems[path]
         if is_video(path):
             video = Video(path)
             with ExitStack() as stack:
@@ -101,20 +119,27 @@ class OutputFolder:
                     if self._pictures:
                         add_frame(result.draw(frame))
                     yield f"{path}#{number:06d}", f"{stem}_{number:06d}", frame.shape[1::-1], result
-        elif is_georeferenced(path):
-            with open_raster(path, grey) as raster:
+        elif decoded is None:
+            with open_raster(path, predictor.detector.grey) as raster:
                 result = predictor.detect(raster, _show_tiles)
                 yield str(path), stem, raster.shape[::-1], result
                 write_text(self.folder / f"{stem}.geojson", json.dumps(raster.geojson(result)))
                 if self._pictures:
-                    write_picture(self.folder / f"{stem}.jpg", result.draw(*raster.picture()))
+                    self._draw(stem, result, *raster.picture())
         else:
-            pixels = read_image(path, grey)
+            pixels, picture = decoded
             result = predictor.detect(pixels, _show_tiles)
             yield str(path), stem, pixels.shape[1::-1], result
             if self._pictures:
-                picture = read_image(path) if grey else pixels
-                write_picture(self.folder / f"{stem}.jpg", result.draw(picture))
+                self._draw(stem, result, picture)
+
+    def _draw(self, stem: str, result: Result, picture: np.ndarray, scale: float = 1) -> None:
+        """Waits for the picture before, which raises its error and bounds the memory."""
+        self._drawing.result()
+        path = self.folder / f"{stem}.jpg"
+        self._drawing = self._helper.submit(
+            lambda: write_picture(path, result.draw(picture, scale))
+        )
 
     def _add(self, key: str, labels: ImageDetections, result: Result) -> None:
         rows = zip(result.names, result.scores.tolist(), result.boxes.tolist(), strict=True)

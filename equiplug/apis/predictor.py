@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmdet.models.backbones.resnet import BasicBlock, Bottleneck, ResNet
 from mmengine import Config
 from PIL import Image
 
@@ -18,6 +19,7 @@ from ..datasets.formats.bit_depth import to_uint8
 from ..datasets.formats.images import from_pillow, with_channels
 from ..engine.model_file import read_model
 from ..errors import InputError
+from ..nn import fold_norms
 from ..structures.boxes import to_quads
 from .crowds import detect_all, lift_caps
 from .detector import Detections, Detector
@@ -99,6 +101,8 @@ class Predictor:
         lift_caps(cfg.model.get("test_cfg") or {}, self.score_thr)
         self.detector = Detector(cfg, checkpoint, device)
         model = self.detector.model
+        if checkpoint is not None:  # Otherwise the caller may still load weights.
+            fold_norms(model, (ResNet, BasicBlock, Bottleneck))
         #: Whether the model also has masks, which are not predicted here.
         self.has_masks = any("mask" in name for name, _ in model.named_modules())
         if self.has_masks and hasattr(model, "roi_head"):

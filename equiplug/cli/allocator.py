@@ -1,4 +1,4 @@
-"""Tunes the C library's allocator for training."""
+"""Tunes the C library's allocator."""
 
 import ctypes
 import platform

@@ -52,7 +52,7 @@ def add_cfg_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--amp", action="store_true", help="use mixed precision (needs a GPU)")
+    parser.add_argument("--amp", action="store_true", help="use mixed precision")
     parser.add_argument(
         "--launcher",
         choices=["none", "pytorch", "slurm", "mpi"],
@@ -132,11 +132,6 @@ def _with_work_dir(cfg: "Config", args: argparse.Namespace) -> "Config":
 
 
 def set_launcher(cfg: "Config", args: argparse.Namespace) -> None:
-    """Applies ``--launcher``, and refuses the device flags where mmengine cannot honour them."""
-    from mmengine.device import get_device
-
-    if args.amp and get_device() == "cpu":
-        raise InputError("--amp needs a GPU, and torch finds none; run without it")
     if args.launcher == "pytorch" and "RANK" not in os.environ:
         raise InputError("--launcher pytorch needs torchrun, as in `torchrun -m equiplug ...`")
     os.environ.setdefault("LOCAL_RANK", args.local_rank)

@@ -8,6 +8,7 @@ from time import monotonic
 from ..quiet import quietly
 from .allocator import keep_freed_memory
 from .numbers import at_least
+from .startup import quick_start
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     started = monotonic()  # The imports take seconds, which count too.
-    with quietly():
+    with quick_start(), quietly():
         from ..apis.fit.run import Request, fit
 
     keep_freed_memory()

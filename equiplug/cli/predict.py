@@ -7,7 +7,9 @@ from pathlib import Path
 from ..errors import InputError
 from ..quiet import quietly
 from . import config
+from .allocator import keep_freed_memory
 from .numbers import at_least
+from .startup import quick_start
 
 _EXAMPLES = 3
 
@@ -47,7 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with quietly():
+    keep_freed_memory()
+    with quick_start(), quietly():
         cfg, weights, paths = config.read_model([args.config, *args.inputs], args.cfg_options)
         config.require_detector(cfg, "predict")
         if not paths:

@@ -63,6 +63,10 @@ def run(args: argparse.Namespace) -> None:
     config.set_launcher(cfg, args)
     cfg.resume, cfg.load_from = False, weights
     if args.amp:
+        from mmengine.device import get_device
+
+        if get_device() == "cpu":
+            raise InputError("--amp needs a GPU here, since a CPU always evaluates in float32")
         cfg.test_cfg.fp16 = True
     if args.show_dir:
         hook = dict(type="equiplug.DrawTestImages", out_dir=str(args.show_dir))

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     cfg = config.load(args)
     config.set_launcher(cfg, args)
     if args.amp:
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+        cfg.optim_wrapper.update(_mixed_precision())
     if args.auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise InputError(
@@ -44,3 +44,15 @@ def run(args: argparse.Namespace) -> None:
         config.require_checkpoint(args.resume)
         cfg.resume, cfg.load_from = True, args.resume
     config.build_runner(cfg, ["train_dataloader", "val_dataloader"]).train()
+
+
+def _mixed_precision() -> dict:
+    from mmengine.device import get_device
+
+    from ..engine.bfloat16 import cpu_has_bfloat16
+
+    if get_device() != "cpu":
+        return dict(type="AmpOptimWrapper", loss_scale="dynamic")
+    if not cpu_has_bfloat16():
+        raise InputError("--amp needs a GPU, or a CPU with bfloat16 instructions; run without it")
+    return dict(type="equiplug.Bfloat16OptimWrapper")

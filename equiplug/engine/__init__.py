@@ -1,7 +1,8 @@
 """The runner and its hooks, checkpoints, and the model file."""
 
+from .bfloat16 import Bfloat16OptimWrapper
 from .hooks import DrawTestImages
 from .runner import SafeRunner
 from .timed_loop import TimedTrainLoop
 
-__all__ = ["DrawTestImages", "SafeRunner", "TimedTrainLoop"]
+__all__ = ["Bfloat16OptimWrapper", "DrawTestImages", "SafeRunner", "TimedTrainLoop"]

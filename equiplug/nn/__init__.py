@@ -5,6 +5,7 @@ from .actions import hue_matrix, roll_group, turn_field, turn_hue, turn_image, t
 from .canonical_color import standardise_hue, standardise_light
 from .ceconv import CEConv2d
 from .clifford import CliffordConv2d, RotConv2d
+from .folding import fold_norms
 from .gradient import ImageGradient
 from .group import GroupBatchNorm2d, GroupMaxPool2d
 from .hue_shifts import HueShifts
@@ -47,6 +48,7 @@ __all__ = [
     "VectorMaxPool2d",
     "VectorReLU",
     "WindowNorm2d",
+    "fold_norms",
     "hue_matrix",
     "roll_group",
     "standardise_hue",

@@ -89,6 +89,19 @@ def test_colour_is_given_up_only_where_no_class_needs_it(
     assert (choices.color, choices.recolours, choices.invert) == (color, recolours, invert)
 
 
+def test_classes_outside_the_sample_of_images_keep_the_colour_that_they_need(tmp_path):
+    images = []
+    for index in range(200):
+        name, colour = {1: ("red", (30, 30, 220)), 2: ("green", (30, 220, 30))}.get(
+            index, ("a", 99)
+        )
+        path, pixels = tmp_path / f"{index}.png", np.zeros((60, 60, 3), np.uint8)
+        pixels[25:35, 25:35] = colour
+        cv2.imwrite(str(path), pixels)
+        images.append(labelled([(25, 25, 35, 35)], [name], path))
+    assert ("green", "red") in take_fingerprint(images, oriented=False).light_pairs
+
+
 def test_cut_objects_are_labelled_as_the_data_labels_them(tmp_path):
     cv2.imwrite(str(tmp_path / "a.png"), np.zeros((200, 200), np.uint8))
     for angle, cut in [(0, "upright"), (0.5, "whole")]:

@@ -14,6 +14,7 @@ from helpers import COLOR_CONFIG, HIT_UAV_CONFIG, ROOT, SCENES_CONFIG, refusal
 from PIL import Image
 
 from equiplug.cli import main
+from equiplug.engine import bfloat16
 
 FEW_IMAGES = [f"{split}_dataloader.dataset.indices=8" for split in ("train", "val", "test")]
 
@@ -88,11 +89,20 @@ def test_resume_continues(home, color_checkpoint):
     assert [path.name for path in (home / "resumed").glob("*.pth")] == ["epoch_2.pth"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 @pytest.mark.parametrize("config", [COLOR_CONFIG, SCENES_CONFIG], ids=["color", "oriented"])
-def test_amp(config, home, tmp_path):
+def test_amp(config, at_home, tmp_path, monkeypatch):
+    monkeypatch.setattr(bfloat16, "cpu_has_bfloat16", lambda: True)
+    types = {True: set(), False: set()}
+
+    def note(layer, _, out):
+        if isinstance(layer, torch.nn.Linear):
+            types[layer.training].add(out.dtype.itemsize)
+
     flags = ["--amp", "--work-dir", tmp_path, *training("train_cfg.max_epochs=1")]
-    command(home, "train", config, *flags)
+    flags += ["train_dataloader.dataset.indices=1", "train_dataloader.batch_size=1"]  # It is slow.
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        main(list(map(str, ["train", config, *flags, "--traceback"])))
+    assert types == {True: {2}, False: {4}}
     weights = torch.load(tmp_path / "epoch_1.pth", weights_only=False)["state_dict"]
     assert all(tensor.isfinite().all() for tensor in weights.values())
 
@@ -120,7 +130,8 @@ def test_wrong_usage_is_explained(arguments, message, at_home, capsys):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 @pytest.mark.parametrize("flag", ["--amp", "--launcher slurm", "--launcher pytorch"])
-def test_flags_without_their_gpu_or_torchrun(flag, at_home, capsys):
+def test_flags_without_their_gpu_or_torchrun(flag, at_home, capsys, monkeypatch):
+    monkeypatch.setattr(bfloat16, "cpu_has_bfloat16", lambda: False)
     assert f"{flag} needs " in refusal(capsys, "train", COLOR_CONFIG, *flag.split())
 
 

@@ -1,6 +1,10 @@
 """What ``equiplug predict`` reads and writes, with a detector whose right answer is known."""
 
 import json
+import os
+import subprocess
+import sys
+import threading
 from pathlib import Path
 
 import cv2
@@ -12,8 +16,8 @@ from blobs import blob_config, squares
 from helpers import refusal
 from rasterio.warp import transform
 
-from equiplug.apis import inputs, rasters
-from equiplug.apis.predictor import Result
+from equiplug.apis import inputs, outputs, rasters
+from equiplug.apis.predictor import Predictor, Result
 from equiplug.apis.videos import Video
 from equiplug.cli import main
 from equiplug.datasets.formats.folder import read_folder
@@ -182,3 +186,43 @@ def test_wrong_usage_is_explained(arguments, message, monkeypatch, capsys):
         Path(name).write_text("[1]")
     assert message in refusal(capsys, *PREDICT, *arguments.split())
     assert not Path("out/predictions.json").exists()
+
+
+def test_pictures_are_drawn_while_the_network_runs(monkeypatch):
+    """Each picture waits for the next image's detection, which would never come in one thread."""
+    detect, write, started = Predictor.detect, outputs.write_picture, threading.Semaphore(0)
+
+    def waiting(path, picture):
+        assert path.stem == "c" or all(
+            started.acquire(timeout=20) for _ in range(1 + (path.stem == "a"))
+        )
+        write(path, picture)
+
+    monkeypatch.setattr(Predictor, "detect", lambda *args: (started.release(), detect(*args))[1])
+    monkeypatch.setattr(outputs, "write_picture", waiting)
+    predict("cam --out out")
+    assert sorted(path.stem for path in Path("out").glob("*.jpg")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("stem", ["a", "c"])
+def test_a_picture_that_cannot_be_written_is_reported(stem, capsys):
+    Path(f"out/.{stem}.jpg.partial").mkdir(parents=True)
+    assert f"{stem}.jpg" in refusal(capsys, *PREDICT, "cam", "--out", "out")
+    assert counts()["cam/a.jpg"] == 1
+
+
+def test_what_the_start_defers_is_imported_when_it_is_called():
+    script = f"""
+import builtins, gc, sys
+from equiplug.cli import main
+eager = builtins.__import__
+main({[*PREDICT, "cam", "--out", "out", "--cfg-options", "custom_imports.imports=[blobs]"]})
+assert not {{"imgaug", "sklearn", "matplotlib.pyplot"}} & sys.modules.keys()
+assert builtins.__import__ is eager and gc.isenabled()
+from mmdet.models.task_modules.assigners.hungarian_assigner import linear_sum_assignment
+assert linear_sum_assignment([[2, 1], [1, 2]])[1].tolist() == [1, 0]
+"""
+    paths = os.pathsep.join(sys.path)
+    subprocess.run(
+        [sys.executable, "-P", "-c", script], check=True, env=os.environ | {"PYTHONPATH": paths}
+    )

@@ -46,11 +46,11 @@ def pools(monkeypatch):
 
 @pytest.mark.parametrize("interpolation", mnist_rot.INTERPOLATIONS)
 def test_digits_are_rotated_clockwise_by_their_angles(pools, interpolation):
-    train, test = mnist_rot.rotated_digits(
+    train, test, val = mnist_rot.rotated_digits(
         pools, np.random.default_rng(0), interpolation, False
     ).values()
-    assert (len(train.labels), len(test.labels)) == (20, 25)
-    assert len({*train.labels, *test.labels}) == 45
+    assert (len(train.labels), len(test.labels), len(val.labels)) == (20, 25, 5)
+    assert len({*train.labels, *test.labels, *val.labels}) == 50
     assert max(train.labels) < 40
     for patches in (train, test):
         found = np.array([centroid_angle(image) for image in patches.images])
@@ -148,6 +148,19 @@ def test_random_rotations_reach_the_angle(pools, tmp_path):
     found = np.array([centroid_angle(s["inputs"].permute(1, 2, 0).numpy()) for s in samples])
     assert angle_distance(found, np.array([s["angle"] for s in samples]), 2 * math.pi).max() < 0.02
     assert found.std() > 1
+
+
+def test_jitter_and_transforms(pools, tmp_path):
+    train = mnist_rot.rotated_digits(pools, np.random.default_rng(0), "cubic", True)["train"]
+    train.save(tmp_path / "a.npz")
+    np.random.seed(0)
+    inks = np.array([s["inputs"].sum() for s in PatchDataset(tmp_path, "a.npz", jitter=0.1)]) / 16
+    assert 0.75 < inks.min() < 0.95 < 1.05 < inks.max() < 1.35
+    invert = dict(type="equiplug.RandomLevels", contrast=1, brightness=0, invert=1)
+    inverted = PatchDataset(tmp_path, "a.npz", transforms=[invert])[0]["inputs"]
+    assert (inverted.shape, inverted.sum()) == ((1, 28, 28), 28 * 28 - 16)
+    with pytest.raises(ValueError, match="jitter"):
+        PatchDataset(tmp_path, "a.npz", jitter=1)
 
 
 def same_box(first, second):

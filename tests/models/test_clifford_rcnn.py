@@ -53,6 +53,18 @@ def losses_of(detector, data):
     return losses
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_pixel_net_runs_channels_last(channels):
+    """Otherwise it takes nearly twice as long."""
+    net = dict(_delete_=True, type="equiplug.ShortResNet", blocks=(1,), in_channels=channels)
+    detector, strides = build(FLAGSHIP, {"roi_head.pixel_net": net}), []
+    detector.roi_head.pixel_net.layer1.register_forward_pre_hook(
+        lambda _, inputs: strides.append(inputs[0].stride(1))
+    )
+    losses_of(detector, batch([noise(80, 96)]))
+    assert strides == [1]
+
+
 def eager(config, changes):
     """Untrained, but with warm statistics and no threshold, so that it finds something."""
     cfg = Config.fromfile(config)

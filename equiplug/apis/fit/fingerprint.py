@@ -6,7 +6,7 @@ Detection" (2021).
 
 import itertools
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
@@ -23,7 +23,8 @@ T = TypeVar("T")
 
 #: Boxes are measured on this many images, and pixels on fewer, up to a total of pixels.
 _LABEL_SAMPLE, _PIXEL_SAMPLE, _MOST_PIXELS = 2000, 48, 100_000_000
-_OBJECTS_PER_IMAGE = 20
+#: An image gives this many of its objects, and no class should have fewer measured than the second.
+_OBJECTS_PER_IMAGE, _FEW = 20, 3
 #: A JPEG file of a grey image has channels that differ by a few levels.
 _GREY_TOLERANCE = 4
 #: An object is within this many pixels of an edge that cuts it.
@@ -82,16 +83,17 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
         and is_upright[is_cut].mean() > 0.5 + is_upright[~is_cut].mean() / 2
     )
     count = min(max(int(_MOST_PIXELS / np.median(sizes.prod(axis=1))), 2), _PIXEL_SAMPLE)
-    is_grey, looks = _measure_pixels(spread_evenly(sample, count))
-    pairs = itertools.combinations(sorted({name for x in sample for name in x.names}), 2)
-    measured = {name: rows for name, rows in looks.items() if len(rows) >= 3}
+    is_grey, looks = _measure_pixels(_with_every_class(sample, count))
+    names = sorted({name for image in sample for name in image.names})
 
     def differ(pair: tuple[str, str], column: int) -> bool:
-        if not measured.keys() >= set(pair):
-            return True
-        return _are_apart(*(measured[name][:, column] for name in pair))
+        return all(name in looks for name in pair) and _are_apart(
+            *(looks[name][:, column] for name in pair)
+        )
 
-    color_pairs = [pair for pair in pairs if differ(pair, 1)]
+    rare = {name for name in names if len(looks.get(name, ())) < _FEW}
+    pairs = list(itertools.combinations(names, 2))
+    apart = {pair for pair in pairs if differ(pair, 1)}
     return Fingerprint(
         image_sizes=np.array([image.size for image in images]),
         boxes=boxes,
@@ -102,9 +104,21 @@ def take_fingerprint(images: Sequence[LabelledImage], oriented: bool) -> Fingerp
         has_both_polarities=all(
             0.1 <= np.mean(x[:, 0].real > 0) <= 0.9 for x in looks.values() if len(x) >= 10
         ),
-        color_pairs=color_pairs,
-        light_pairs=[pair for pair in color_pairs if not differ(pair, 2)],
+        color_pairs=[pair for pair in pairs if pair in apart or rare.intersection(pair)],
+        light_pairs=[pair for pair in pairs if pair in apart and not differ(pair, 2)],
     )
+
+
+def _with_every_class(images: Sequence[LabelledImage], count: int) -> list[LabelledImage]:
+    """``count`` of the images, and up to twice as many more with the classes that those lack."""
+    chosen = set(spread_evenly(range(len(images)), count))
+    seen = Counter(name for index in chosen for name in images[index].names)
+    for index, image in enumerate(images):
+        is_needed = index not in chosen and any(seen[name] < _FEW for name in image.names)
+        if is_needed and len(chosen) < 3 * count:
+            chosen.add(index)
+            seen.update(image.names)
+    return [images[index] for index in sorted(chosen)]
 
 
 def corners_of(image: LabelledImage, oriented: bool) -> np.ndarray:
@@ -121,8 +135,10 @@ def _measure_pixels(images: Sequence[LabelledImage]) -> tuple[bool, dict[str, np
         pixels = read_image(image.path)
         coarse = pixels[:: len(pixels) // 256 + 1, :: len(pixels) // 256 + 1]
         is_grey &= bool(np.ptp(coarse, axis=2).max() <= _GREY_TOLERANCE)
-        objects = list(zip(image.names, image.quads, strict=True))
-        for name, quad in spread_evenly(objects, _OBJECTS_PER_IMAGE):
+        sampled = set(spread_evenly(range(len(image.names)), _OBJECTS_PER_IMAGE))
+        for index, (name, quad) in enumerate(zip(image.names, image.quads, strict=True)):
+            if index not in sampled and len(looks[name]) >= _FEW:
+                continue
             inside, around, window = (_colours(pixels, quad, zoom) for zoom in (0.8, 2, 4))
             colour = inside.mean(axis=0)
             lit = (colour - window.mean(axis=0)) * STD / window.std(axis=0).clip(min=0.1)

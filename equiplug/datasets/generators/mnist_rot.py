@@ -27,6 +27,7 @@ def rotated_digits(
 ) -> dict[str, Patches]:
     """12,000 digits to train on, and up to 50,000 others to test, each rotated at random.
 
+    Any digits that are left make a val split, on which to choose among networks.
     ``upright`` leaves the training digits as they are, and changes nothing else.
     """
     try:
@@ -36,9 +37,11 @@ def rotated_digits(
 
     images, labels = (np.concatenate(pair) for pair in zip(*mnist.values(), strict=True))
     order = rng.permutation(len(mnist["train"].labels))
-    others = np.concatenate([np.arange(len(order), len(labels)), order[TRAIN:]])[:TEST]
+    others = np.concatenate([np.arange(len(order), len(labels)), order[TRAIN:]])
+    parts = dict(train=order[:TRAIN], test=rng.permutation(others[:TEST]))
+    parts |= dict(val=others[TEST:]) if len(others) > TEST else {}
     splits = {}
-    for name, chosen in dict(train=order[:TRAIN], test=rng.permutation(others)).items():
+    for name, chosen in parts.items():
         angles = rng.uniform(0, 2 * math.pi, len(chosen))
         digits = images[chosen]
         if upright and name == "train":

@@ -64,6 +64,8 @@ class RotEqNet(BaseModule, RotationBackbone):
         dropout: The dropout probability before each hidden layer.
         bins: The number of orientations in training.
         test_bins: The number of orientations in evaluation.
+        blur: Whether spatial pooling blurs instead of taking the longest vector. That vector's
+            direction jumps when another overtakes it, which slows learning.
     """
 
     def __init__(
@@ -79,13 +81,14 @@ class RotEqNet(BaseModule, RotationBackbone):
         bins: int = 16,
         test_bins: int = 32,
         init_cfg: dict | None = None,
+        blur: bool = False,
     ) -> None:
         super().__init__(init_cfg)
         self.layers = nn.Sequential(ImageGradient())
         for row in _rows(in_channels, widths, kernel_sizes, paddings, pool_after, hidden, dropout):
             self.layers.append(VectorLayer(op, *row.shape, bins, test_bins, row.dropout))
             if row.pooled:
-                self.layers.append(VectorMaxPool2d(2))
+                self.layers.append(BlurPool2d() if blur else VectorMaxPool2d(2))
         self.produces = Features(Kind.VECTORS, 2, (row.shape[1],), (2 ** len(set(pool_after)),))
 
     def forward(self, images: Tensor) -> tuple[Tensor]:

@@ -131,7 +131,8 @@ class CliffordRoIHead(BaseModule):
                 raise ValueError("pixel_net needs the detector type='equiplug.CliffordRCNN'")
             patches = crop_rotated(maps.images, views, self.pixel_size)[rows]
             patches = patches.expand(-1, self._pixel_channels, -1, -1).to(maps.images.dtype)
-            patches = patches.contiguous(memory_format=torch.channels_last)
+            # With one channel, `contiguous` would keep strides that a convolution takes for planar.
+            patches = patches.clone(memory_format=torch.channels_last)
             features.append(self.pixel_net(patches)[-1])
         out = self.layers(torch.cat([x.flatten(1) for x in features], dim=1)).to(boxes.dtype)
         if wanted is not None:

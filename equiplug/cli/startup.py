@@ -1,0 +1,66 @@
+"""Shortens the start of a command, which is nearly all imports."""
+
+import atexit
+import builtins
+import gc
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+#: MMDetection and MMRotate import these for lanes, trackers and plots, and subclass none of them.
+_RARELY_USED = (
+    "imagecorruptions.",
+    "imgaug.",
+    "matplotlib.pyplot.",
+    "scipy.interpolate.",
+    "scipy.optimize.",
+    "scipy.sparse.",
+    "sklearn.",
+    "torchvision.",
+)
+
+
+class _Deferred:
+    """Stands for a module, or for something in one, and imports it when it is called."""
+
+    def __init__(self, find: Callable[[], Any]) -> None:
+        self._find = find
+
+    def __getattr__(self, name: str) -> "_Deferred":
+        return _Deferred(lambda: getattr(self._find(), name))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._find()(*args, **kwargs)
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """Has the mm* packages import what is rarely used only once they call it.
+
+    Imports make a million objects that stay. The garbage collector would walk over them again and
+    again, and once more at the exit, so it pauses here and ignores them afterwards.
+    """
+    eager = builtins.__import__
+
+    def lazy(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
+        importer = (globals or {}).get("__name__", "")
+        if importer.startswith(("mmdet.", "mmrotate.")) and f"{name}.".startswith(_RARELY_USED):
+            return _Deferred(lambda: eager(name, globals, *args, **kwargs))
+        return eager(name, globals, *args, **kwargs)
+
+    builtins.__import__ = lazy
+    gc.disable()
+    try:
+        yield
+    finally:
+        builtins.__import__ = eager
+        gc.freeze()
+        gc.enable()
+
+
+@atexit.register
+def _unfreeze_for_triton() -> None:
+    """torch imports it to compile or to optimise, and it prints what is left uncollected."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
