@@ -79,7 +79,20 @@ def train(args: argparse.Namespace, data: FitData, out: Path, facts: dict) -> li
     return detect(fit(data, out, args.images, options, amend), data)
 
 
-def load_job(out: Path):
+def crowded_image(data: FitData) -> np.ndarray:
+    """1024x1024 pixels in 100 cells, each around a val object that has no close neighbour."""
+    cells, side = [], 102
+    for image in data.val.images:
+        centres = image.quads.mean(axis=1)
+        for centre in centres:
+            if (np.abs(centres - centre).max(axis=1) < side * 0.7).sum() == 1 and len(cells) < 100:
+                pixels = cv2.imread(str(image.path))
+                cells.append(cv2.getRectSubPix(pixels, (side, side), centre.round().tolist()))
+    grid = np.resize(cells, (10, 10, side, side, 3)).astype(np.uint8).swapaxes(1, 2)
+    return np.pad(grid.reshape(10 * side, -1, 3), [(2, 2), (2, 2), (0, 0)], "edge")
+
+
+def load_job(out: Path, graph: str):
     """From a decoded image to boxes. Ultralytics runs in onnxruntime, and is spared any NMS."""
     if not (out / "model.onnx").exists():
         return equiplug.load(out / "fit/model.safetensors", "cpu")
@@ -87,7 +100,7 @@ def load_job(out: Path):
     options.intra_op_num_threads = torch.get_num_threads()
     # A pool that spins between calls would slow whichever detector runs next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(out / "model.onnx", options)
+    session = onnxruntime.InferenceSession(out / f"{graph}.onnx", options)
     size = session.get_inputs()[0].shape[:1:-1]
     return lambda x: session.run(
         None, dict(images=cv2.dnn.blobFromImage(x, 1 / 255, size, swapRB=True))
@@ -102,17 +115,22 @@ def report(data: FitData, folder: Path) -> None:
         key = tuple(result[field] for field in ("images", "name", "minutes", "settings"))
         groups.setdefault(key, []).append(result)
     torch.set_num_threads(2)
-    jobs = [load_job(results[0]["folder"]) for results in groups.values()]
+    folders = [results[0]["folder"] for results in groups.values()]
+    jobs, crowd = [load_job(x, "model") for x in folders], crowded_image(data)
     images = (cv2.imread(str(x.path)) for x in spread_evenly(data.val.images, TIMED_IMAGES))
     times = np.mean([race([partial(job, x) for job in jobs], 0, 3) for x in images], axis=0)
+    crowd_times = race([partial(load_job(x, "crowd"), crowd) for x in folders], 0, 5)
 
-    print(
-        "| images | detector | minutes | settings | seeds | AP50 | AP75 | ms |\n" + "|---" * 8 + "|"
-    )
+    print("| images | detector | minutes | settings | seeds | AP50 | AP75 | ms | ms, crowded |")
+    print("|---" * 9 + "|")
     best: dict[str, dict] = {}
-    for (key, results), seconds in zip(groups.items(), times, strict=True):
+    for (key, results), seconds, crowded in zip(groups.items(), times, crowd_times, strict=True):
         scores = [np.mean([result[ap] for result in results]) for ap in ("AP50", "AP75")]
-        cells = (*key, len(results), *(f"{value:.1f}" for value in (*scores, 1e3 * seconds)))
+        cells = (
+            *key,
+            len(results),
+            *(f"{value:.1f}" for value in (*scores, 1e3 * seconds, 1e3 * crowded)),
+        )
         print(f"| {' | '.join(map(str, cells))} |")
         points = best.setdefault(f"{key[1]}, {key[0]} images", {})
         points[key[2]] = max(points.get(key[2], ()), (*scores, key[2], 1e3 * seconds))

@@ -2,7 +2,7 @@
 
     python ultralytics_peer.py yolo26n|yolo-r18 DATA.yaml OUT SETTINGS_AS_JSON
 
-It writes ``detections.json`` for the val images, and ``model.onnx``.
+It writes ``detections.json`` for the val images, and ``model.onnx`` and ``crowd.onnx``.
 """
 
 import json
@@ -85,9 +85,11 @@ def main(name: str, data: str, out: str, settings_json: str) -> None:
         boxes = result.obb.xywhr, result.obb.conf, result.obb.cls.long()
         found[Path(result.path).name] = [values.tolist() for values in boxes]
     Path(out, "detections.json").write_text(json.dumps(found))
-    # A graph of one size is the quickest, so it gets that of the last image.
-    size = [side * settings["imgsz"] // max(result.orig_shape) for side in result.orig_shape]
-    Path(model.export(format="onnx", imgsz=size, device="cpu")).replace(Path(out, "model.onnx"))
+    # A graph of one size is the quickest. One suits the last image, and one the crowded image.
+    for graph, sides in dict(model=result.orig_shape, crowd=(1024, 1024)).items():
+        size = [side * settings["imgsz"] // max(result.orig_shape) for side in sides]
+        exported = model.export(format="onnx", imgsz=size, device="cpu")
+        Path(exported).replace(Path(out, f"{graph}.onnx"))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# RotEqNet, equivariant to its output. With angle_weight=0 the angles are unsupervised.
+# RotEqNet, equivariant to its output. Unsupervised angles need angle_weight=0 and logits="length".
 _base_ = [
     "../_base_/classifier-runtime.py",
     "../_base_/mnist-rot.py",
@@ -14,6 +14,6 @@ model = dict(
         hidden=(96, 96),
         blur=True,
     ),
-    head=dict(type="equiplug.VectorHead", op="cc", in_channels=96, num_classes=10),
+    head=dict(type="equiplug.VectorHead", op="cc", in_channels=96, num_classes=10, logits="linear"),
     angle_weight=1.0,
 )

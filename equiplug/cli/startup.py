@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-#: MMDetection and MMRotate import these for lanes, trackers and plots, and subclass none of them.
+#: These modules import those packages for lanes, trackers and plots, and subclass nothing in them.
+_IMPORTERS = ("mmdet.", "mmrotate.", "e2cnn.nn.init")
 _RARELY_USED = (
     "imagecorruptions.",
     "imgaug.",
     "matplotlib.pyplot.",
-    "scipy.interpolate.",
-    "scipy.optimize.",
-    "scipy.sparse.",
+    "scipy.",
     "sklearn.",
     "torchvision.",
 )
@@ -41,11 +40,14 @@ def quick_start() -> Iterator[None]:
     Imports make a million objects that stay. The garbage collector would walk over them again and
     again, and once more at the exit, so it pauses here and ignores them afterwards.
     """
+    if "mmdet" in sys.modules:  # A program that has long started is calling the command.
+        yield
+        return
     eager = builtins.__import__
 
     def lazy(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> Any:
         importer = (globals or {}).get("__name__", "")
-        if importer.startswith(("mmdet.", "mmrotate.")) and f"{name}.".startswith(_RARELY_USED):
+        if importer.startswith(_IMPORTERS) and f"{name}.".startswith(_RARELY_USED):
             return _Deferred(lambda: eager(name, globals, *args, **kwargs))
         return eager(name, globals, *args, **kwargs)
 
