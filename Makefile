@@ -32,7 +32,7 @@ demo: setup | data/digits data/scenes
 
 # Two files at a time. Threads that spin while they wait would starve the other process.
 test: setup
-	$(RUN) OMP_WAIT_POLICY=passive pytest --numprocesses 2 --dist loadfile
+	$(RUN) OMP_WAIT_POLICY=passive pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-install: setup
 	$(RUN) tools/install_check.sh

@@ -25,6 +25,8 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--gpu-on-host"):
         items[:] = [x for x in items if {"device", "gpu"} & set(x.fixturenames)]
+    # These take minutes. If they started last, the other process would have nothing left to do.
+    items.sort(key=lambda x: x.path.name not in ("test_build.py", "test_gpu_on_host.py"))
 
 
 @pytest.fixture(autouse=True)

@@ -22,8 +22,6 @@ class PatchDataset(torch.utils.data.Dataset):
         turn: Whether to rotate each patch by a random angle whenever it is read.
         size: The side of the centre crop that is taken after any rotation.
         grayscale: Whether to average the channels.
-        jitter: Each patch is zoomed at random by up to this share, and shifted by up to half
-            this share of its side.
         transforms: Pipeline steps that change the pixels alone.
     """
 
@@ -35,7 +33,6 @@ class PatchDataset(torch.utils.data.Dataset):
         turn: bool = False,
         size: int | None = None,
         grayscale: bool = False,
-        jitter: float = 0,
         transforms: Sequence[dict] = (),
     ) -> None:
         path = Path(data_root, ann_file)
@@ -47,9 +44,7 @@ class PatchDataset(torch.utils.data.Dataset):
         self.turn, self.size, self.grayscale = turn, size or side, grayscale
         if self.size > side:
             raise ValueError(f"size is {size}, but the patches in {path} have only {side} pixels")
-        if not 0 <= jitter < 1:
-            raise ValueError(f"jitter must be at least 0 and under 1, not {jitter}")
-        self.jitter, self.transforms = jitter, Compose(list(transforms))
+        self.transforms = Compose(list(transforms))
         self.metainfo = dict(classes=self.patches.classes)
 
     def __len__(self) -> int:
@@ -58,11 +53,8 @@ class PatchDataset(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> dict:
         image = self.patches.images[index]
         rotation = np.random.uniform(0, 2 * math.pi) if self.turn else 0.0
-        if rotation or self.jitter or image.shape[:2] != (self.size, self.size):
-            noise = self.jitter * np.random.uniform(-1, 1, 3) if self.jitter else np.zeros(3)
-            image = rotate_patch(
-                image, rotation, self.size, 1 + noise[0], noise[1:] * self.size / 2
-            )
+        if rotation or image.shape[:2] != (self.size, self.size):
+            image = rotate_patch(image, rotation, self.size)
         image = self.transforms(dict(img=image))["img"].reshape(image.shape)
         pixels = torch.from_numpy(image).permute(2, 0, 1) / 255
         return dict(

@@ -150,17 +150,12 @@ def test_random_rotations_reach_the_angle(pools, tmp_path):
     assert found.std() > 1
 
 
-def test_jitter_and_transforms(pools, tmp_path):
+def test_transforms_change_the_pixels(pools, tmp_path):
     train = mnist_rot.rotated_digits(pools, np.random.default_rng(0), "cubic", True)["train"]
     train.save(tmp_path / "a.npz")
-    np.random.seed(0)
-    inks = np.array([s["inputs"].sum() for s in PatchDataset(tmp_path, "a.npz", jitter=0.1)]) / 16
-    assert 0.75 < inks.min() < 0.95 < 1.05 < inks.max() < 1.35
     invert = dict(type="equiplug.RandomLevels", contrast=1, brightness=0, invert=1)
     inverted = PatchDataset(tmp_path, "a.npz", transforms=[invert])[0]["inputs"]
     assert (inverted.shape, inverted.sum()) == ((1, 28, 28), 28 * 28 - 16)
-    with pytest.raises(ValueError, match="jitter"):
-        PatchDataset(tmp_path, "a.npz", jitter=1)
 
 
 def same_box(first, second):

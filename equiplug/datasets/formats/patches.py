@@ -2,7 +2,6 @@
 
 import math
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,18 +38,12 @@ class Patches(NamedTuple):
         return cls(images, labels, angles, tuple(classes.tolist()), float(period))
 
 
-def rotate_patch(
-    image: np.ndarray, angle: float, size: int, zoom: float = 1, shift: Sequence[float] = (0, 0)
-) -> np.ndarray:
-    """The middle ``size`` x ``size`` of a uint8 (H, W, C) image after a clockwise rotation.
-
-    The rotation and the zoom are about the point that is ``shift`` pixels from the centre.
-    """
+def rotate_patch(image: np.ndarray, angle: float, size: int) -> np.ndarray:
+    """The middle ``size`` x ``size`` of a uint8 (H, W, C) image after a clockwise rotation."""
     height, width, channels = image.shape
     picture = Image.fromarray(image[..., 0] if channels == 1 else image)
-    cos, sin, half = math.cos(angle) / zoom, math.sin(angle) / zoom, size / 2
-    x, y = width / 2 + shift[0], height / 2 + shift[1]
-    matrix = (cos, sin, x - half * (cos + sin), -sin, cos, y - half * (cos - sin))
+    cos, sin, half = math.cos(angle), math.sin(angle), size / 2
+    matrix = (cos, sin, width / 2 - half * (cos + sin), -sin, cos, height / 2 - half * (cos - sin))
     patch = picture.transform(
         (size, size), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC
     )
