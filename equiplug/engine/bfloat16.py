@@ -13,7 +13,7 @@ from torch import nn
 
 def cpu_has_bfloat16() -> bool:
     """Without these instructions torch emulates them, which is far slower than float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 
 

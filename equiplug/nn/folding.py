@@ -50,20 +50,18 @@ def _neighbours(parent: nn.Module, blocks: Sequence[type[nn.Module]]) -> Iterato
 
 
 def _fold(conv: Any, norm: Any) -> bool:
-    if type(norm) is VectorBatchNorm2d and isinstance(conv, _HOMOGENEOUS):
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        if not (scale > 0).all():  # A negative factor reverses the vector, which no filter does.
-            return False
-    else:
-        norm = norm.bn if type(norm) is GroupBatchNorm2d else norm
-        is_plain = type(conv) in (nn.Conv2d, WinogradConv2d)
-        is_linear = is_plain or isinstance(conv, CEConv2d | SteerableGroupConv2d)
-        if not (is_linear and type(norm) is nn.BatchNorm2d):
-            return False
-        if not (norm.affine and norm.track_running_stats):
-            return False
-        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    norm = norm.bn if type(norm) is GroupBatchNorm2d else norm
+    kind = type(norm)
+    is_plain = type(conv) in (nn.Conv2d, WinogradConv2d)
+    is_linear = is_plain or isinstance(conv, CEConv2d | SteerableGroupConv2d)
+    shifts = is_linear and kind is nn.BatchNorm2d and norm.affine and norm.track_running_stats
+    # A negative factor reverses a vector, which no filter does.
+    scales = isinstance(conv, _HOMOGENEOUS) and kind is VectorBatchNorm2d and norm.weight.min() > 0
+    if not (shifts or scales):
+        return False
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    conv.weight = nn.Parameter(conv.weight * scale.view(-1, *[1] * (conv.weight.dim() - 1)))
+    if shifts:
         bias = 0 if conv.bias is None else conv.bias
         conv.bias = nn.Parameter(norm.bias + scale * (bias - norm.running_mean))
-    conv.weight = nn.Parameter(conv.weight * scale.view(-1, *[1] * (conv.weight.dim() - 1)))
     return True

@@ -130,7 +130,7 @@ def _measure_pixels(images: Sequence[LabelledImage]) -> tuple[bool, dict[str, np
 
     A row has its contrast, its complex chroma, and that chroma in a window of standardised light.
     """
-    is_grey, looks = True, defaultdict(list)
+    is_grey, looks = True, defaultdict[str, list](list)
     for image in images:
         pixels = read_image(image.path)
         coarse = pixels[:: len(pixels) // 256 + 1, :: len(pixels) // 256 + 1]

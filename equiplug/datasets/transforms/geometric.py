@@ -13,13 +13,11 @@ from .warps import similarity, warp
 def _area_sums(pixels: np.ndarray, new: int, dtype: type) -> np.ndarray:
     """Shrinks axis 0 to ``new`` rows, each the old length times the mean of what it covers."""
     old = len(pixels)
-    starts = np.arange(new) * old  # in units of which an old row has ``new``
-    sums = np.zeros((new, pixels[0].size), dtype)
-    for tap in range(math.ceil(old / new) + 1):
-        rows = starts // new + tap
-        overlap = np.minimum(starts + old, (rows + 1) * new) - np.maximum(starts, rows * new)
-        weights: np.ndarray = overlap.clip(min=0).astype(dtype)
-        sums += weights[:, None] * pixels[rows.clip(max=old - 1)].reshape(new, -1)
+    starts = np.arange(new)[:, None] * old  # in units of which an old row has ``new``
+    rows = starts // new + np.arange(math.ceil(old / new) + 1)
+    overlaps = np.minimum(starts + old, (rows + 1) * new) - np.maximum(starts, rows * new)
+    taps = pixels.reshape(old, -1)[rows.clip(max=old - 1)]
+    sums = np.einsum("nt,ntx->nx", overlaps.clip(min=0).astype(dtype), taps)
     return sums.reshape(new, *pixels.shape[1:])
 
 
@@ -27,9 +25,11 @@ def _shrink_by_area(image: np.ndarray, width: int, height: int) -> np.ndarray:
     """``cv2.INTER_AREA``, but in integers for uint8, so that no axis or direction is favoured."""
     if image.dtype != np.uint8:
         return cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-    sums = _area_sums(_area_sums(image, height, np.int32).swapaxes(0, 1), width, np.int64)
     area = image.shape[0] * image.shape[1]
-    return ((sums.swapaxes(0, 1) + area // 2) // area).astype(np.uint8, order="C")
+    columns = cv2.transpose(_area_sums(image, height, np.int32))
+    sums = _area_sums(columns, width, np.int32 if 256 * area < 2**31 else np.int64)
+    means = cv2.transpose(((sums + area // 2) // area).astype(np.uint8))
+    return means.reshape(height, width, *image.shape[2:])
 
 
 @TRANSFORMS.register_module()
