@@ -3,13 +3,15 @@
 import io
 import itertools
 import json
+import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 from tqdm import tqdm
 
@@ -68,7 +70,7 @@ class OutputFolder:
     def predict(self, predictor: Predictor) -> str:
         """Goes on past an input that fails, and keeps what was done if it is interrupted.
 
-        While the network runs, one other thread draws the image before and decodes the next.
+        One other thread draws the image before and decodes the next, beside the network if it can.
         """
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / OUTPUT_MARK).touch()
@@ -79,7 +81,10 @@ class OutputFolder:
                 jobs = (self._helper.submit(self._decode, path, grey) for path in self._stems)
                 ahead = itertools.pairwise(itertools.chain(jobs, [self._drawing]))
                 for path in tqdm(self._stems, unit="file", disable=None):
-                    self._try_file(predictor, path, next(ahead)[0])
+                    decoded, latest = next(ahead)
+                    if not _has_spare_core(predictor):  # It would only hold up torch's threads.
+                        wait([latest, self._drawing])
+                    self._try_file(predictor, path, decoded)
                 self._drawing.result()
             finished = not self.failures
         finally:
@@ -176,6 +181,11 @@ class OutputFolder:
         count = max((int(image.labels.max(initial=0)) + 1 for image in self._labels), default=1)
         write_detections(folder, name, classes or list(map(str, range(count))), self._labels)
         return "These images are model-labelled, by `equiplug predict`."
+
+
+def _has_spare_core(predictor: Predictor) -> bool:
+    on_cpu = next(predictor.detector.model.parameters()).is_cpu
+    return not on_cpu or torch.get_num_threads() < (os.cpu_count() or 1)
 
 
 def _arrays(result: Result) -> tuple[np.ndarray, ...]:
