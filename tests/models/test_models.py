@@ -70,10 +70,13 @@ def test_every_part_has_both_names(scope):
         "HOOKS",
         "LOOPS",
         "TASK_UTILS",
+        "OPTIM_WRAPPERS",
     )
     init_default_scope(scope)
+    root = importlib.import_module("mmengine.registry")  # MMRotate has no OPTIM_WRAPPERS.
+    candidates = [getattr(registries, kind, getattr(root, kind)) for kind in kinds]
     for name in (name for name in dir(models) if name[0].isupper()):
-        (registry,) = (r for r in (getattr(registries, kind) for kind in kinds) if r.get(name))
+        (registry,) = (r for r in candidates if r.get(name))
         assert registry.get(name) is registry.get(f"equiplug.{name}") is getattr(equiplug, name)
     anchors = dict(type="mmdet.AnchorGenerator", scales=[4], ratios=[1.0], strides=[4])
     head = registries.MODELS.build(
