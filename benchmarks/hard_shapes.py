@@ -11,6 +11,7 @@ import numpy as np
 from fitting import run
 
 import equiplug
+from equiplug.datasets.formats.dota import OrientedBox, write_labels
 from equiplug.structures.boxes import angle_distance, to_quads
 
 SIDE, TRAIN, VAL = 256, 100, 30
@@ -31,17 +32,15 @@ def squares(rng: np.random.Generator) -> np.ndarray:
 
 def write(folder: Path, index: int, boxes: np.ndarray, rng: np.random.Generator) -> Path:
     """In DOTA's layout. The class is the shade, and middling shades could be of either class."""
-    image, lines = rng.normal(60, 8, (SIDE, SIDE)).clip(0, 255).astype(np.uint8), []
-    for quad in to_quads(boxes):
+    image, labels = rng.normal(60, 8, (SIDE, SIDE)).clip(0, 255).astype(np.uint8), []
+    for box, quad in zip(boxes, to_quads(boxes), strict=True):
         is_pale = bool(rng.integers(2))
         shade = rng.uniform(130, 200) + 50 * is_pale
         cv2.fillConvexPoly(image, (16 * quad - 8).round().astype(np.int32), shade, cv2.LINE_AA, 4)
-        lines.append(" ".join([*map(str, quad.flatten()), "pale" if is_pale else "dark", "0"]))
-    for kind in ("images", "annfiles"):
-        (folder / kind).mkdir(parents=True, exist_ok=True)
-    (folder / f"annfiles/{index}.txt").write_text("\n".join(lines))
-    cv2.imwrite(str(folder / f"images/{index}.png"), image)
-    return folder / f"images/{index}.png"
+        labels.append(OrientedBox("pale" if is_pale else "dark", *box))
+    path = write_labels(folder, f"{index}.png", labels)
+    cv2.imwrite(str(path), image)
+    return path
 
 
 def main() -> None:

@@ -75,6 +75,7 @@ class OutputFolder:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / OUTPUT_MARK).touch()
         finished, grey = False, predictor.detector.grey
+        overlaps = _has_spare_core(predictor)
         try:
             with ThreadPoolExecutor(1) as self._helper:
                 self._drawing: Future = self._helper.submit(lambda: None)
@@ -82,7 +83,7 @@ class OutputFolder:
                 ahead = itertools.pairwise(itertools.chain(jobs, [self._drawing]))
                 for path in tqdm(self._stems, unit="file", disable=None):
                     decoded, latest = next(ahead)
-                    if not _has_spare_core(predictor):  # It would only hold up torch's threads.
+                    if not overlaps:  # The helper would only hold up torch's threads.
                         wait([latest, self._drawing])
                     self._try_file(predictor, path, decoded)
                 self._drawing.result()
