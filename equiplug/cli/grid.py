@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "--values", nargs="+", help="spreads (Experiment 3), boards (4) or schedules (the tables)"
     )
-    parser.add_argument("--seeds", type=at_least(1), help="how many (default: 1 quick, 5 full)")
+    parser.add_argument("--seeds", type=at_least(1), help="how many (default: 1, or 5 if full)")
     parser.add_argument(
         "--source",
         type=Path,

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 #: These modules import those packages for lanes, trackers and plots, and subclass nothing in them.
-_IMPORTERS = ("mmdet.", "mmrotate.", "e2cnn.nn.init")
+_IMPORTERS = ("mmdet.", "mmrotate.", "e2cnn.")
 _RARELY_USED = (
     "imagecorruptions.",
     "imgaug.",
@@ -27,6 +27,8 @@ class _Deferred:
         self._find = find
 
     def __getattr__(self, name: str) -> "_Deferred":
+        if name.startswith("__"):  # Before Python 3.14, type annotations look for these.
+            raise AttributeError(name)
         return _Deferred(lambda: getattr(self._find(), name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,8 @@
 
 from .bfloat16 import Bfloat16OptimWrapper
 from .hooks import DrawTestImages
+from .muon import FilterMuon
 from .runner import SafeRunner
 from .timed_loop import TimedTrainLoop
 
-__all__ = ["Bfloat16OptimWrapper", "DrawTestImages", "SafeRunner", "TimedTrainLoop"]
+__all__ = ["Bfloat16OptimWrapper", "DrawTestImages", "FilterMuon", "SafeRunner", "TimedTrainLoop"]

@@ -25,7 +25,7 @@ from .runs import read_json
 MAIN_MODELS = ("ST", "GS", "CIB", "CEB", "CI", "CE")
 MODELS = (*MAIN_MODELS, "CIBm", "CEBm")
 #: Each preset's config, and what the backbone's widths are divided by.
-_PRESETS = {"quick": ("digits-quick", 4), "full": ("digits", 1)}
+_PRESETS = {"quick": ("digits-quick", 4), "wide": ("digits-wide", 1), "full": ("digits", 1)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class ColorExperiment(Experiment):
     models: tuple[str, ...] = MAIN_MODELS
     #: What the rows of its second table are: ``"class"``, ``"epoch"`` or nothing.
     detail: str = ""
-    #: How many training images the quick preset sees: about two minutes on one core.
+    #: How many training images the quick and wide presets see.
     quick_images: int = 5900
 
     @property
@@ -67,7 +67,7 @@ class ColorExperiment(Experiment):
             cfg[f"{split}_dataloader"].dataset.data_root = str(data_root)
         for split in ("val", "test"):
             cfg[f"{split}_evaluator"].ann_file = str(data_root / "annotations" / "test.json")
-        if preset == "quick":
+        if preset != "full":
             labels = read_json(data_root / "annotations" / "train.json") or {}
             cfg.train_cfg.max_epochs = max(round(self.quick_images / len(labels["images"])), 1)
             cfg.train_dataloader.batch_size = 8

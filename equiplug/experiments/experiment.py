@@ -9,8 +9,8 @@ from typing import ClassVar
 from mmengine import Config
 from mmengine.runner import Runner
 
-#: How many seeds each preset runs.
-PRESETS = {"quick": 1, "full": 5}
+#: How many seeds each preset runs. "wide" trains the papers' own networks for a short time.
+PRESETS = {"quick": 1, "wide": 1, "full": 5}
 #: For each model and value, the result of each seed.
 Results = Mapping[str, Mapping[str, Sequence[dict]]]
 

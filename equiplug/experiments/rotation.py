@@ -26,9 +26,11 @@ INVARIANT = tuple(f"{net}-{op}" for net, ops in _OPS.items() for op in ops)
 FULL = tuple(f"{net}-Full-{op}" for net, ops in _OPS.items() for op in ops)
 _WITH_DROPOUT = (*FULL[:2], "RotEqNet-Full-cc-dropout", *FULL[2:])
 #: Each schedule's batch size.
-_SCHEDULES = {"chapter": 128, "weiler": 64, "cosine": 32}
-#: How many images a quick run trains on, whatever its model.
-_QUICK_IMAGES = 24_000
+_SCHEDULES = {"chapter": 128, "weiler": 64, "cosine": 32, "muon": 32}
+#: These are ours. They follow the length of a run, and rotate the digits afresh in each epoch.
+_OUR_SCHEDULES = ("cosine", "muon")
+#: How many images a short run trains on, whatever its model.
+_IMAGES = {"quick": 24_000, "wide": 48_000}
 _QUICK_WIDTHS = (8, 8, 8, 8, 16, 32)
 _QUICK_BATCH, _QUICK_TESTS, _QUICK_ORIENTATIONS = 32, 10_000, 8
 #: Each measure's heading, scale and decimals.
@@ -68,7 +70,7 @@ class Table(Experiment):
         for key in schedule:
             cfg[key] = schedule[key]
         cfg.train_dataloader.batch_size = _SCHEDULES[value]
-        if value == "cosine" and "--upright" not in self.data:
+        if value in _OUR_SCHEDULES and "--upright" not in self.data:
             cfg.train_dataloader.dataset.turn = True
         cfg.val_cfg = cfg.val_dataloader = cfg.val_evaluator = None
         cfg.train_dataloader.dataset.data_root = str(data_root)
@@ -78,16 +80,17 @@ class Table(Experiment):
         if model in _WITH_DROPOUT and not self.supervised:
             cfg.model.angle_weight = 0
             cfg.model.head.update(sine_cosine=False, logits="length")
-        if preset != "quick":
+        if preset == "full":
             apply_options(cfg, options, also_read=["timed_batches"])
             return cfg
         images = len(Patches.load(data_root / "train.npz").labels)
-        _narrow(cfg.model)
-        cfg.train_cfg.max_epochs = max(round(_QUICK_IMAGES / images), 1)
+        if preset == "quick":
+            _narrow(cfg.model)
+        cfg.train_cfg.max_epochs = max(round(_IMAGES[preset] / images), 1)
         cfg.train_dataloader.batch_size = _QUICK_BATCH
         cfg.test_dataloader.dataset.indices = _QUICK_TESTS
         apply_options(cfg, options)
-        if value != "cosine" and "param_scheduler" not in options:
+        if value not in _OUR_SCHEDULES and "param_scheduler" not in options:
             _compress_schedule(cfg, value, images)
         return cfg
 

@@ -218,7 +218,7 @@ import builtins, gc, sys
 from equiplug.cli import main
 eager = builtins.__import__
 main({[*PREDICT, "cam", "--out", "out", "--cfg-options", "custom_imports.imports=[blobs]"]})
-assert not {{"imgaug", "sklearn", "matplotlib.pyplot"}} & sys.modules.keys()
+assert not {{"imgaug", "sklearn", "scipy.stats", "matplotlib.pyplot"}} & sys.modules.keys()
 assert builtins.__import__ is eager and gc.isenabled()
 from mmdet.models.task_modules.assigners.hungarian_assigner import linear_sum_assignment
 assert linear_sum_assignment([[2, 1], [1, 2]])[1].tolist() == [1, 0]

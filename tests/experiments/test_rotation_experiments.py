@@ -219,6 +219,15 @@ def test_the_full_preset_is_the_chapters(home):
     assert (weiler.train_cfg.max_epochs, weiler.train_dataloader.batch_size) == (40, 64)
 
 
+def test_the_wide_preset_trains_the_chapters_network_briefly(home):
+    cfg = rotation.EXPERIMENTS["5.3b"].config(
+        "RotEqNet-Full-cc", "muon", "wide", home / "data/mnist-rot", {}
+    )
+    assert cfg.model == Config.fromfile(CONFIGS / "roteqnet-full_cc_mnist-rot.py").model
+    assert cfg.train_cfg.max_epochs == 4 and cfg.train_dataloader.dataset.turn
+    assert cfg.optim_wrapper.optimizer.type == "equiplug.FilterMuon"
+
+
 def test_table_5_2_uses_the_original_files_if_it_is_given_them(tmp_path):
     assert "bilinear" in rotation.EXPERIMENTS["5.2"].data_command("chapter", tmp_path)
     (tmp_path / "a_test.amat").touch()

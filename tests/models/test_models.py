@@ -71,6 +71,7 @@ def test_every_part_has_both_names(scope):
         "LOOPS",
         "TASK_UTILS",
         "OPTIM_WRAPPERS",
+        "OPTIMIZERS",
     )
     init_default_scope(scope)
     root = importlib.import_module("mmengine.registry")  # MMRotate has no OPTIM_WRAPPERS.
