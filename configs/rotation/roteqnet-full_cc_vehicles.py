@@ -14,7 +14,8 @@ model = dict(
         kernel_sizes=(9, 7, 7, 5, 7),
         paddings=(0, 0, 0, 0, 0),
         pool_after=(2,),
+        blur=True,
     ),
     head=dict(type="equiplug.VectorHead", op="cc", in_channels=16, num_classes=2, logits="linear"),
-    angle_weight=0.3,  # at 1, these narrow networks spend themselves on the angle
+    angle_weight=0.1,  # at more, these narrow networks spend themselves on the angle
 )

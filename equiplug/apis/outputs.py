@@ -186,7 +186,8 @@ class OutputFolder:
 
 def _has_spare_core(predictor: Predictor) -> bool:
     on_cpu = next(predictor.detector.model.parameters()).is_cpu
-    return not on_cpu or torch.get_num_threads() < (os.cpu_count() or 1)
+    cores = getattr(os, "process_cpu_count", os.cpu_count)()  # Python 3.13 added the former.
+    return not on_cpu or torch.get_num_threads() < (cores or 1)
 
 
 def _arrays(result: Result) -> tuple[np.ndarray, ...]:

@@ -200,7 +200,7 @@ def test_pictures_are_drawn_while_the_network_runs(monkeypatch):
 
     monkeypatch.setattr(Predictor, "detect", lambda *args: (started.release(), detect(*args))[1])
     monkeypatch.setattr(outputs, "write_picture", waiting)
-    monkeypatch.setattr(os, "cpu_count", lambda: torch.get_num_threads() + 1)
+    monkeypatch.setattr(os, "process_cpu_count", lambda: torch.get_num_threads() + 1, False)
     predict("cam --out out")
     assert sorted(path.stem for path in Path("out").glob("*.jpg")) == ["a", "b", "c"]
 

@@ -140,10 +140,24 @@ def test_evaluation_stays_exact_in_reduced_precision(device):
     assert is_gpu(x) or training > 3e-4  # A GPU may find the dense form faster in training too.
 
 
-def test_group_batch_norm_is_batch_norm_over_all_slices():
+@pytest.mark.parametrize("by_slice", [False, True])
+def test_group_batch_norm_is_batch_norm_over_all_slices(by_slice, monkeypatch):
+    monkeypatch.setattr("equiplug.nn.group._MANY_VALUES", 1 if by_slice else math.inf)
     ours, stock = nn.GroupBatchNorm2d(5).double(), torch.nn.BatchNorm3d(5).double()
-    assert_same_function(ours, stock, randn(2, 5, 3, 4, 7) + 1)
-    assert relative_error(ours.bn.running_var, stock.running_var) < 1e-12
+    for parameter in stock.parameters():
+        torch.nn.init.normal_(parameter)
+    ours.bn.load_state_dict(stock.state_dict())
+    x = (randn(2, 5, 3, 4, 7) + 2 * randn(5, 3, 1, 1)).requires_grad_()
+    assert ours._trains_by_slice(x) == by_slice
+    grad = randn(2, 5, 3, 4, 7).roll(1)
+    found, expected = (
+        torch.autograd.grad(norm(x).relu_(), [x, *norm.parameters()], grad)
+        for norm in (ours, stock)
+    )
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(ours.bn.state_dict(), stock.state_dict())
+    assert_same_function(ours, stock, x.detach())
+    assert torch.autograd.gradgradcheck(ours, x, fast_mode=True)
 
 
 def test_group_max_pool_pools_each_slice():
