@@ -19,6 +19,7 @@ from equiplug.evaluation.patches import PatchMetric
 from equiplug.experiments import rotation, runs
 from equiplug.models.classifiers import VectorHead
 from equiplug.models.classifiers.angles import AngleOffsets, angle_loss
+from equiplug.models.classifiers.heads import HeadOutput
 
 CONFIGS = ROOT / "configs/rotation"
 TURN = torch.tensor([[0.0, 1], [-1, 0]], dtype=torch.float64)
@@ -49,6 +50,30 @@ def test_every_network_has_gradients_and_is_equivariant(config):
     if upright.vectors is not None:
         error = relative_error(turned.vectors, upright.vectors @ TURN)
         assert error > 0.1 if model.head.branch else error < 1e-9
+
+
+def test_averaging_over_rotations_cancels_a_pull_towards_the_axes():
+    class Pulled(torch.nn.Module):
+        """Points at the centroid, with an error that repeats every quarter turn."""
+
+        def forward(self, x):
+            rows, columns = (torch.arange(n) - (n - 1) / 2 for n in x.shape[2:])
+            angle = (x * (columns + 1j * rows[:, None])).sum(dim=(2, 3)).angle()
+            angle = angle - 0.1 * (4 * angle).sin()
+            return HeadOutput(angle, torch.stack([angle.cos(), angle.sin()], dim=2))
+
+    model = build(CONFIGS / "sfcnn-long_mnist-upright.py").eval()
+    model.backbone, model.head = torch.nn.Identity(), Pulled()
+    image = torch.zeros(1, 1, 25, 31)
+    image[..., 13:16, 19:22] = 1
+
+    def error():
+        x, y = model(image).vectors.flatten().tolist()
+        return abs(math.atan2(y, x) - math.atan2(2, 5))
+
+    assert error() < 0.01
+    model.test_rotations = 1
+    assert error() > 0.09
 
 
 @pytest.mark.parametrize(

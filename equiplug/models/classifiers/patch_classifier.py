@@ -1,5 +1,6 @@
 """Classifies small images, and predicts the angle by which they are rotated."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from mmengine.model import BaseModel
 from mmengine.registry import MODELS
 from torch import Tensor, nn
 
+from ...ops.checks import check_int
 from .angles import AngleOffsets, angle_loss
 from .heads import HeadOutput
 
@@ -21,6 +23,8 @@ class PatchClassifier(BaseModel):
     Args:
         angle_weight: The weight of the angle's loss. With 0 angles are unsupervised, and each
             class gets the constant offset that fits the training set.
+        test_rotations: Evaluation averages over this many rotations of each image, spread over a
+            quarter turn. That cancels what the network has learned of the pixel grid's axes.
     """
 
     def __init__(
@@ -31,6 +35,7 @@ class PatchClassifier(BaseModel):
         angle_weight: float = 0,
         data_preprocessor: dict | None = None,
         init_cfg: dict | None = None,
+        test_rotations: int = 1,
     ) -> None:
         super().__init__(data_preprocessor, init_cfg)
         self.backbone = MODELS.build(backbone)
@@ -45,14 +50,27 @@ class PatchClassifier(BaseModel):
             raise ValueError("the head's sine_cosine branch learns nothing with angle_weight=0")
         if not angle_weight and getattr(self.head, "classifier", None):
             raise ValueError("with logits='linear' and angle_weight=0 nothing trains the angles")
-        self.angle_weight = angle_weight
+        check_int(test_rotations, "test_rotations")
+        self.angle_weight, self.test_rotations = angle_weight, test_rotations
         self.angles = AngleOffsets(self.head.num_classes)
 
     def forward(self, inputs: Tensor, mode: str = "tensor", **targets: Tensor) -> Any:
-        output = self.head(self.neck(self.backbone(inputs)))
+        output = self._averaged(inputs, 1 if self.training else self.test_rotations)
         if mode == "loss":
             return self._losses(output, **targets)
         return self._predictions(output) if mode == "predict" else output
+
+    def _averaged(self, inputs: Tensor, rotations: int) -> HeadOutput:
+        logits, vectors = self.head(self.neck(self.backbone(inputs)))
+        for step in range(1, rotations):
+            angle = step * math.pi / 2 / rotations
+            cos, sin = math.cos(angle), math.sin(angle)
+            back = inputs.new_tensor([[cos, sin], [-sin, cos]])
+            view = self.head(self.neck(self.backbone(_rotated(inputs, back))))
+            logits = logits + view.logits
+            if vectors is not None:
+                vectors = vectors + view.vectors @ back.T
+        return HeadOutput(logits / rotations, None if vectors is None else vectors / rotations)
 
     def _losses(self, output: HeadOutput, label: Tensor, angle: Tensor, period: Tensor) -> dict:
         losses = dict(loss_class=F.cross_entropy(output.logits, label))
@@ -75,3 +93,11 @@ class PatchClassifier(BaseModel):
 
 def _of_class(vectors: Tensor, labels: Tensor) -> Tensor:
     return vectors[torch.arange(len(labels), device=labels.device), labels]
+
+
+def _rotated(images: Tensor, back: Tensor) -> Tensor:
+    """Rotates each image about its centre. ``back`` is the matrix of the inverse rotation."""
+    sides = back.new_tensor([images.shape[3], images.shape[2]])
+    affine = F.pad(back * sides / sides[:, None], (0, 1)).expand(len(images), 2, 3)
+    grid = F.affine_grid(affine, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, "bicubic", "border", align_corners=False)
