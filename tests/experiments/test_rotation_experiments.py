@@ -63,7 +63,7 @@ def test_averaging_over_rotations_cancels_a_pull_towards_the_axes():
             return HeadOutput(angle, torch.stack([angle.cos(), angle.sin()], dim=2))
 
     model = build(CONFIGS / "sfcnn-long_mnist-upright.py").eval()
-    model.backbone, model.head = torch.nn.Identity(), Pulled()
+    model.head, model.backbone = Pulled(), torch.nn.Identity()
     image = torch.zeros(1, 1, 25, 31)
     image[..., 13:16, 19:22] = 1
 
@@ -249,7 +249,9 @@ def test_the_wide_preset_trains_the_chapters_network_briefly(home):
         "RotEqNet-Full-cc", "muon", "wide", home / "data/mnist-rot", {}
     )
     assert cfg.model == Config.fromfile(CONFIGS / "roteqnet-full_cc_mnist-rot.py").model
-    assert cfg.train_cfg.max_epochs == 4 and cfg.train_dataloader.dataset.turn
+    images = len(Patches.load(home / "data/mnist-rot/train.npz").labels)
+    assert abs(cfg.train_cfg.max_epochs * images - 48_000) <= images / 2
+    assert cfg.train_dataloader.dataset.turn
     assert cfg.optim_wrapper.optimizer.type == "equiplug.FilterMuon"
 
 
