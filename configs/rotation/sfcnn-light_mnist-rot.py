@@ -1,4 +1,4 @@
-# The best network that a CPU trains in minutes: a shallow SFCNN under Clifford orientation pooling.
+# A network that a CPU trains in minutes: a shallow SFCNN under Clifford orientation pooling.
 _base_ = [
     "../_base_/classifier-runtime.py",
     "../_base_/mnist-rot.py",

@@ -1,4 +1,4 @@
-# The best network that one core trains in 40 minutes: an SFCNN with small filters.
+# The best network that one core trains in about 40 minutes: an SFCNN with small filters.
 _base_ = [
     "../_base_/classifier-runtime.py",
     "../_base_/mnist-rot.py",

@@ -53,17 +53,15 @@ def test_every_network_has_gradients_and_is_equivariant(config):
 
 
 def test_averaging_over_rotations_cancels_a_pull_towards_the_axes():
-    class Pulled(torch.nn.Module):
+    def pulled(maps):
         """Points at the centroid, with an error that repeats every quarter turn."""
-
-        def forward(self, x):
-            rows, columns = (torch.arange(n) - (n - 1) / 2 for n in x.shape[2:])
-            angle = (x * (columns + 1j * rows[:, None])).sum(dim=(2, 3)).angle()
-            angle = angle - 0.1 * (4 * angle).sin()
-            return HeadOutput(angle, torch.stack([angle.cos(), angle.sin()], dim=2))
+        rows, columns = (torch.arange(n) - (n - 1) / 2 for n in maps[0].shape[2:])
+        angle = (maps[0] * (columns + 1j * rows[:, None])).sum(dim=(2, 3)).angle()
+        angle = angle - 0.1 * (4 * angle).sin()
+        return HeadOutput(angle, torch.stack([angle.cos(), angle.sin()], dim=2))
 
     model = build(CONFIGS / "sfcnn-long_mnist-upright.py").eval()
-    model.head, model.backbone = Pulled(), torch.nn.Identity()
+    model.backbone.layers, model.head.forward = torch.nn.Identity(), pulled
     image = torch.zeros(1, 1, 25, 31)
     image[..., 13:16, 19:22] = 1
 
