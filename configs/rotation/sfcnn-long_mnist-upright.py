@@ -2,7 +2,7 @@
 _base_ = "sfcnn-light_mnist-upright.py"
 
 model = dict(
-    backbone=dict(widths=(8, 24, 96)),
+    backbone=dict(widths=(8, 32, 128), pool_dropout=0.15, dropout=0.2),
     head=dict(logits="linear"),
     # The network comes to read its angle from the axes of the pixel grid. These two counter that.
     angle_weight=0.1,
