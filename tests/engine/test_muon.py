@@ -31,7 +31,8 @@ def test_only_filters_depart_from_adamw():
     stock = copy.deepcopy(ours)
     first = train(ours, optimizer := FilterMuon(ours.parameters(), 0.01), 1)
     train(stock, torch.optim.AdamW(stock.parameters(), 0.01), 1)
-    assert torch.equal(ours.bias, stock.bias) and not torch.allclose(ours.weight, stock.weight)
+    assert torch.equal(ours.bias, stock.bias)
+    assert not torch.allclose(ours.weight, stock.weight)
     assert torch.equal(ours.weight.grad, stock.weight.grad)
     assert train(ours, optimizer, 30) < first / 10
 

@@ -10,7 +10,6 @@ from helpers import (
     assert_same_function,
     equivariance_error,
     randn,
-    relative_error,
     train_briefly,
 )
 
