@@ -1,7 +1,7 @@
 """Batch normalisation of (N, C, G, H, W) in training, for few channels on a CPU.
 
-torch's kernels go along a pixel's channels, and take up to four times as long where those do not fill
-whole SIMD packs. Here all G x C values of a pixel count as channels, and their sums are joined.
+torch's kernels go along a pixel's channels, and take up to four times as long where those do not
+fill whole SIMD packs. Here all G x C values of a pixel count as channels, and the sums are joined.
 """
 
 from collections.abc import Sequence
